@@ -1,0 +1,103 @@
+-- Stores new jobs. An id that is already known changes nothing, which also makes
+-- the script safe to run twice.
+--
+-- Request  jobs: records, with id, and optionally key, delay and ttl
+-- ARGV[3…] each job's body
+-- Returns  JSON for each job that was not stored: {index, reason, tenant: whether
+--          the limit is the tenant's, limit, retry_after}
+-- Fails    OOM, having written nothing, if Redis is full
+--@include transition
+local key_meters = {}
+
+local function judge_known(job, known)
+  local same = (job.batch and job.batch == known.batch) or (job.tenant == known.tenant and job.sum == known.sum)
+  return { reason = same and "repeat" or "conflict" }
+end
+
+local function judge_scope(scope, job)
+  local rules, state, quota = scope.rules, scope.state, limits.outgrown(scope, job)
+  if quota then
+    return { reason = "cost", tenant = scope ~= queue, limit = quota.name }
+  elseif rules.max_backlog and state.waiting + state.scheduled >= rules.max_backlog then
+    local pace = has_rate(rules) and rules or queue.rules
+    local one_job = has_rate(pace) and ceil(1 / pace.rate) or 0
+    return { reason = "backlog", tenant = scope ~= queue, limit = int(rules.max_backlog), retry_after = max(1000, one_job) }
+  end
+end
+
+-- Spends from every per_key limit or, refusing, from none.
+local function judge_key(key)
+  if not key_meters[key] then
+    key_meters[key] = cjson.decode(redis.call("GET", prefix .. "key:" .. key) or "{}")
+  end
+  local meters, opens, limit = key_meters[key], now, nil
+  for _, rule in ipairs(queue.rules.per_key) do
+    local time = rolling.earliest(rule, meters[rule.meter], 1, now)
+    if time > opens then
+      opens, limit = time, rule.name
+    end
+  end
+  if limit then
+    return { reason = "per_key", limit = limit, retry_after = ceil(opens - now) }
+  end
+  for _, rule in ipairs(queue.rules.per_key) do
+    if not rule.shared then
+      meters[rule.meter] = rolling.spend(rule, meters[rule.meter], 1, now, 0)
+    end
+  end
+end
+
+local function judge(job)
+  local known = records.loaded[job.id]
+  if known and known.state ~= "cancelled" then
+    return judge_known(job, known)
+  elseif not job.type then
+    return { reason = "type" }
+  end
+  return judge_scope(queue, job)
+    or judge_scope(tenants.get(job.tenant), job)
+    or (job.key and queue.rules.per_key and judge_key(job.key))
+end
+
+local function accept(job)
+  queue.state.seq = queue.state.seq + 1
+  job.seq, job.at = queue.state.seq, floor(now)
+  job.due = job.delay and ceil(now + job.delay) or job.due
+  job.expires = job.ttl and ceil(now + job.ttl) or job.expires
+  job.key, job.delay, job.ttl = nil, nil, nil
+  if job.due and job.due <= now then
+    job.due = nil
+  end
+  records.loaded[job.id] = job
+  transition(job, job.due and "scheduled" or "waiting")
+end
+
+local ids, bodies, verdicts = {}, {}, {}
+for i, job in ipairs(request.jobs) do
+  ids[i] = job.id
+end
+records.load(ids)
+
+for i, job in ipairs(request.jobs) do
+  records.fill(job)
+  job.type = job.type or queue.rules.type
+  local verdict = judge(job)
+  if verdict then
+    verdict.index = i - 1
+    verdicts[#verdicts + 1] = cjson.encode(verdict)
+  else
+    accept(job)
+    bodies[#bodies + 1] = body_key(job)
+    bodies[#bodies + 1] = ARGV[2 + i]
+  end
+end
+
+if #bodies > 0 then
+  redis.call("MSET", unpack(bodies)) -- the first write, and so the one that a full Redis refuses
+  for key, meters in pairs(key_meters) do
+    local lapses_at = limits.lapses_at({ rules = NONE, state = { meters = meters } })
+    redis.call("SET", prefix .. "key:" .. key, cjson.encode(meters), "PX", int(max(1, ceil(lapses_at - now))))
+  end
+  commit()
+end
+return verdicts

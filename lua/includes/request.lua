@@ -1,0 +1,28 @@
+-- The calling convention of every queue script.
+--
+-- KEYS[1]  <prefix>:{<queue>}:queue; the other keys share its hash tag
+-- ARGV[2]  the request, a JSON object
+-- Fails    FORMAT if a newer release wrote the queue
+--@include clock
+local FORMAT = 1
+
+local prefix = string.sub(KEYS[1], 1, #KEYS[1] - #"queue")
+local request = cjson.decode(ARGV[2])
+
+local stored = redis.call("HMGET", KEYS[1], "format", "rules", "state")
+if stored[1] and tonumber(stored[1]) > FORMAT then
+  return redis.error_reply("FORMAT the queue is stored in format " .. stored[1] .. ", and this release reads " .. FORMAT)
+end
+
+-- A full Redis refuses a script only if its first write needs memory, so
+-- scripts that drain the queue begin by deleting nothing.
+local function proceed_when_full()
+  redis.call("DEL", prefix .. "nothing")
+end
+
+-- Sends one command for many members, and none for none.
+local function call_with(command, key, members)
+  if #members > 0 then
+    return redis.call(command, key, unpack(members))
+  end
+end

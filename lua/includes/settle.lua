@@ -1,0 +1,118 @@
+-- What becomes of a running job when its attempt ends.
+--@include transition
+local settle = {}
+
+local MAX_HISTORY, MAX_CRASHES = 10, 5
+
+local function record_failure(job, outcome, message, unknown)
+  job.history = job.history or {}
+  table.insert(job.history, { at = job.slot or floor(now), outcome = outcome, error = message, unknown = unknown })
+  if #job.history > MAX_HISTORY then
+    table.remove(job.history, 1)
+  end
+end
+
+local function run_again(job, delay)
+  job.due = ceil(now + delay)
+  transition(job, delay > 0 and "scheduled" or "waiting")
+end
+
+-- Tells which rules a grant was spent under. Both numbers only ever rise.
+local function terms_of(tenant)
+  return queue.rules.version + (tenant.state.revision or 0)
+end
+
+-- Corrects what a grant spent. Other rules may have other meters, which the
+-- grant never fed, so a policy change forfeits a refund.
+local function correct(job, cost, jobs)
+  local tenant = tenants.get(job.tenant)
+  turns.charge(tenant, job.priority, cost)
+  for _, scope in ipairs({ queue, tenant }) do
+    if cost > 0 then
+      limits.spend(scope, cost, jobs, max(now, queue.state.slot + queue.state.slot_frac), 0)
+    elseif job.terms == terms_of(tenant) then
+      limits.refund(scope, -cost, -jobs, job.slot + job.slot_frac, job.slack)
+    end
+  end
+end
+
+local outcomes = {}
+
+function outcomes.done(job)
+  transition(job, "done")
+end
+
+function outcomes.revoked(job)
+  transition(job, "cancelled")
+end
+
+function outcomes.permanent(job)
+  transition(job, "dead")
+end
+
+function outcomes.failed(job, report)
+  job.failures = (job.failures or 0) + 1
+  if job.failures > (job.retries or queue.rules.retries) then
+    transition(job, "dead")
+  else
+    run_again(job, report.delay or 0)
+  end
+end
+
+function outcomes.interrupted(job)
+  run_again(job, 0)
+end
+
+-- Jobs that were lost together twice come back apart, so that one which kills
+-- its worker does not take the others with it.
+function outcomes.crashed(job)
+  job.crashes = (job.crashes or 0) + 1
+  if job.crashes >= MAX_CRASHES then
+    transition(job, "dead")
+  else
+    run_again(job, job.crashes > 2 and (job.seq * 7919) % 60000 or 0)
+  end
+end
+
+-- report: {outcome, error, unknown, delay, cost, result}
+function settle.apply(job, report)
+  if report.outcome == "returned" then
+    correct(job, -job.cost, -1)
+    job.attempts, job.slot = job.attempts - 1, nil
+    return transition(job, "waiting")
+  end
+  if report.cost and report.cost ~= job.cost then
+    correct(job, report.cost - job.cost, 0)
+  end
+  if report.error then
+    record_failure(job, report.outcome, report.error, report.unknown)
+  end
+  job.result = report.result
+  if report.unknown and queue.rules.unknown_is_dead then
+    return transition(job, "dead")
+  end
+  outcomes[report.outcome](job, report)
+end
+
+-- Settles the reports whose leases still hold. Returns each job's new state, or
+-- "lost".
+function settle.all(reports)
+  local ids, states = {}, {}
+  for i, report in ipairs(reports) do
+    ids[i] = report.id
+  end
+  records.load(ids)
+  for i, report in ipairs(reports) do
+    local job = records.loaded[report.id]
+    states[i] = "lost"
+    if job and job.lease == report.lease then
+      if report.ran then
+        local mean = queue.state.run_time or report.ran
+        queue.state.run_time = mean + (report.ran - mean) / 32
+      end
+      settle.apply(job, report)
+      states[i] = job.state
+    end
+  end
+  return states
+end
