@@ -1,0 +1,60 @@
+// Package memstore is the embedded store: a stand-in for Redis that lives in the
+// process and is lost with it.
+package memstore
+
+import (
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+)
+
+// Store is a running embedded store.
+type Store struct {
+	server   *miniredis.Miniredis
+	password string
+	stop     chan struct{}
+	ticking  sync.WaitGroup
+}
+
+// Start starts a store on a loopback port. Its random password keeps the
+// machine's other users out.
+func Start() (*Store, error) {
+	s := &Store{server: miniredis.NewMiniRedis(), password: rand.Text(), stop: make(chan struct{})}
+	s.server.RequireAuth(s.password)
+	if err := s.server.Start(); err != nil {
+		return nil, fmt.Errorf("start the embedded store: %w", err)
+	}
+	s.ticking.Go(s.expireKeys)
+	return s, nil
+}
+
+// expireKeys does what miniredis leaves to its caller.
+func (s *Store) expireKeys() {
+	const step = 10 * time.Second // each step visits every key
+	ticker := time.NewTicker(step)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			s.server.FastForward(step)
+		case <-s.stop:
+			return
+		}
+	}
+}
+
+// Options says how to connect.
+func (s *Store) Options() *redis.Options {
+	return &redis.Options{Addr: s.server.Addr(), Password: s.password}
+}
+
+// Close stops the store and forgets everything in it.
+func (s *Store) Close() {
+	close(s.stop)
+	s.ticking.Wait()
+	s.server.Close()
+}

@@ -1,0 +1,69 @@
+package shaper
+
+import (
+	"testing"
+	"time"
+)
+
+// link feeds a redisClock calls to a Redis whose clock is some way ahead.
+type link struct {
+	redisClock
+	now   time.Time
+	ahead time.Duration
+}
+
+func (l *link) call(out, back time.Duration) {
+	sent := l.now
+	l.now = sent.Add(out + back)
+	l.observe(sent, l.now, sent.Add(out+l.ahead))
+}
+
+// lateness is how long after Redis's clock shows a time the worker thinks it does.
+func (l *link) lateness() time.Duration {
+	return l.local(l.now.Add(l.ahead)).Sub(l.now)
+}
+
+func TestTheClockTrustsTheQuickestRecentReply(t *testing.T) {
+	t.Parallel()
+	l := link{now: time.Now(), ahead: time.Hour}
+	l.call(25*ms, 25*ms)
+	equal(t, "on a 50ms link", []time.Duration{l.lateness(), l.horizon(), l.lead(testSlack)}, []time.Duration{25 * ms, 170 * ms, 0})
+	l.call(25*ms, 20*ms)
+	l.call(25*ms, 90*ms)
+	equal(t, "after a quick and a slow one", l.lateness(), 20*ms)
+	l.now = l.now.Add(offsetMemory)
+	l.call(25*ms, 30*ms)
+	equal(t, "once the quick one is old", l.lateness(), 30*ms)
+}
+
+func TestTheClockFollowsAStepAtOnce(t *testing.T) {
+	t.Parallel()
+	l := link{now: time.Now()}
+	for _, l.ahead = range []time.Duration{0, time.Minute, -time.Minute} {
+		l.call(ms, ms)
+		equal(t, "lateness", l.lateness(), ms)
+	}
+}
+
+func TestSlowRepliesPutSlotsOffButOneStallDoesNot(t *testing.T) {
+	t.Parallel()
+	l := link{now: time.Now()}
+	l.call(ms/10, ms/10)
+	l.call(ms/10, 2*time.Second)
+	near(t, "horizon after a freeze", l.horizon(), baseHorizon, 10*ms)
+	near(t, "lead after a freeze", l.lead(testSlack), 0, ms)
+	for range 30 {
+		l.call(ms/10, 30*ms)
+	}
+	if lead := l.lead(testSlack); lead+testSlack < 30*ms {
+		t.Errorf("with a lead of %v, replies that take 30ms are always late", lead)
+	}
+}
+
+func TestBackoffDoublesWithJitter(t *testing.T) {
+	t.Parallel()
+	for n, want := range map[int]time.Duration{1: time.Second, 2: 2 * time.Second, 10: 512 * time.Second, 999: time.Hour} {
+		near(t, "delay", backoff(n, nil), want, want/4)
+	}
+	equal(t, "two delays are the same", backoff(9, nil) == backoff(9, nil), false)
+}

@@ -1,0 +1,123 @@
+package shaper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spillway-queue/spillway/internal/decode"
+	"github.com/spillway-queue/spillway/internal/store"
+)
+
+// One round trip carries at most this much, so that Redis is never held for long.
+const (
+	chunkJobs  = 2 * store.Steps
+	chunkBytes = 2 << 20
+)
+
+// Receipt acknowledges a job.
+type Receipt struct {
+	ID string
+	// Repeat is true if the queue already had the job, and nothing changed.
+	Repeat bool
+}
+
+// Result is what became of one job given to [Client.EnqueueMany].
+type Result struct {
+	Receipt
+	Err error
+}
+
+// Enqueue stores a job. Being over a rate or quota is no error: the job waits.
+//
+// A job that is turned away gives a [*RefusedError], [ErrConflict], [ErrInvalid],
+// [ErrUnknownQueue] or [ErrRedisFull]. After any other error, such as a timeout,
+// it may have been stored: enqueue it again with the receipt's ID to be sure of
+// exactly one.
+func (c *Client) Enqueue(ctx context.Context, job Job) (Receipt, error) {
+	result := c.enqueue(ctx, []Job{job})[0]
+	return result.Receipt, result.Err
+}
+
+// EnqueueMany stores jobs, for any queues, in order and in one round trip per 256.
+// It returns a result for each. The error is nil only if all were accepted, and
+// otherwise wraps the first of theirs.
+func (c *Client) EnqueueMany(ctx context.Context, jobs []Job) ([]Result, error) {
+	results := c.enqueue(ctx, jobs)
+	failed, first := 0, 0
+	for i := len(results) - 1; i >= 0; i-- {
+		if results[i].Err != nil {
+			failed, first = failed+1, i
+		}
+	}
+	if failed > 0 {
+		return results, fmt.Errorf("%d of %d jobs were not accepted; jobs[%d]: %w", failed, len(jobs), first, results[first].Err)
+	}
+	return results, nil
+}
+
+// chunk is the jobs gathered for one queue.
+type chunk struct {
+	jobs    []store.NewJob
+	results []*Result
+	bytes   int
+	// err stops the queue's later chunks: they would wait out the same outage
+	// again, or overtake the jobs that failed.
+	err error
+}
+
+func (c *Client) enqueue(ctx context.Context, jobs []Job) []Result {
+	results := make([]Result, len(jobs))
+	chunks := map[string]*chunk{}
+	for i, job := range jobs {
+		if results[i].Err = job.Validate(); results[i].Err != nil {
+			continue
+		}
+		ch := chunks[job.Queue]
+		if ch == nil {
+			ch = &chunk{}
+			chunks[job.Queue] = ch
+		}
+		ch.jobs, ch.results = append(ch.jobs, job.stored()), append(ch.results, &results[i])
+		if ch.bytes += len(job.Payload); len(ch.jobs) == chunkJobs || ch.bytes >= chunkBytes {
+			c.send(ctx, job.Queue, ch)
+		}
+	}
+	for queue, ch := range chunks {
+		c.send(ctx, queue, ch)
+	}
+	return results
+}
+
+func (c *Client) send(ctx context.Context, queue string, ch *chunk) {
+	var verdicts []store.Verdict
+	if ch.err == nil && len(ch.jobs) > 0 {
+		ch.err = c.on(ctx, queue, func(q store.Queue) (err error) {
+			verdicts, err = q.Enqueue(ctx, ch.jobs)
+			return err
+		})
+	}
+	for i, result := range ch.results {
+		result.ID, result.Err = ch.jobs[i].ID, ch.err
+	}
+	for _, verdict := range verdicts {
+		ch.results[verdict.Index].apply(verdict, ch.jobs[verdict.Index].Named)
+	}
+	ch.jobs, ch.results, ch.bytes = ch.jobs[:0], ch.results[:0], 0
+}
+
+func (r *Result) apply(verdict store.Verdict, named bool) {
+	switch verdict.Reason {
+	case "repeat":
+		r.Repeat = named // a generated id can only repeat because go-redis sent it again
+	case "conflict":
+		r.Err = fmt.Errorf("id %q: %w", r.ID, ErrConflict)
+	case "type":
+		r.Err = invalid(decode.Under("type", errors.New("is missing, and the queue has no default")))
+	default:
+		r.Err = &RefusedError{
+			Reason: Refusal(verdict.Reason), Limit: verdict.Limit,
+			Scope: scopeOf(verdict.Tenant), RetryAfter: store.Duration(verdict.RetryAfter),
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package shaper
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spillway-queue/spillway/internal/store"
+)
+
+var (
+	// ErrInvalid marks a job, policy or config that is wrong in itself, so that
+	// trying again will not help.
+	ErrInvalid = errors.New("invalid")
+	// ErrUnknownQueue means that no worker has declared the queue. The error
+	// names the queues that exist.
+	ErrUnknownQueue = store.ErrNoQueue
+	// ErrConflict means that the id belongs to a job with another tenant or payload.
+	ErrConflict = errors.New("the id belongs to a job with another tenant or payload")
+	// ErrJobNotFound means that the job never existed, was deleted, or finished
+	// longer ago than the queue's retention.
+	ErrJobNotFound = errors.New("no such job")
+	// ErrJobState means that the job is in a state which the call does not apply to.
+	ErrJobState = errors.New("wrong job state")
+	// ErrRedisFull means that Redis has reached maxmemory and stored nothing.
+	ErrRedisFull = store.ErrFull
+	// ErrNewerFormat means that a newer release has written the queue.
+	ErrNewerFormat = store.ErrFormat
+)
+
+// invalidError adds ErrInvalid to an error without adding to its text.
+type invalidError struct{ error }
+
+func (e invalidError) Unwrap() []error { return []error{e.error, ErrInvalid} }
+
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return invalidError{err}
+}
+
+// RefusedError means that a limit of the queue kept a job out.
+type RefusedError struct {
+	Reason Refusal
+	// Limit is in the policy's words, such as "1/min".
+	Limit string
+	// Scope is whose limit it is.
+	Scope Scope
+	// RetryAfter is when to try again: exact for RefusedPerKey, a hint for
+	// RefusedBacklog, and zero for RefusedCost, which never passes.
+	RetryAfter time.Duration
+}
+
+// Refusal is the kind of limit that refused a job.
+type Refusal string
+
+// The job's key was used too recently; the backlog is full; or the job costs
+// more than a whole quota.
+const (
+	RefusedPerKey  Refusal = "per_key"
+	RefusedBacklog Refusal = "backlog"
+	RefusedCost    Refusal = "cost"
+)
+
+// Scope tells the queue as a whole from one tenant.
+type Scope string
+
+// The two scopes.
+const (
+	ScopeQueue  Scope = "queue"
+	ScopeTenant Scope = "tenant"
+)
+
+func scopeOf(tenant bool) Scope {
+	if tenant {
+		return ScopeTenant
+	}
+	return ScopeQueue
+}
+
+func (e *RefusedError) Error() string {
+	if e.Reason == RefusedCost {
+		return fmt.Sprintf("refused: its cost can never fit the %s's quota of %s", e.Scope, e.Limit)
+	}
+	cause := fmt.Sprintf("the %s's backlog is at its max_backlog of %s", e.Scope, e.Limit)
+	if e.Reason == RefusedPerKey {
+		cause = "its key has reached the per_key limit of " + e.Limit
+	}
+	return fmt.Sprintf("refused: %s; try again in %s", cause, e.RetryAfter)
+}

@@ -1,0 +1,103 @@
+package shaper
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/spillway-queue/spillway/internal/store"
+)
+
+// Counts is the number of jobs in each state. Done, Expired and Cancelled are
+// lifetime totals, which only a queue keeps; the others are current.
+type Counts struct {
+	Scheduled int `json:"scheduled"`
+	Waiting   int `json:"waiting"`
+	Running   int `json:"running"`
+	Done      int `json:"done"`
+	Dead      int `json:"dead"`
+	Expired   int `json:"expired"`
+	Cancelled int `json:"cancelled"`
+}
+
+// Unfinished returns the number of jobs that have yet to end.
+func (c Counts) Unfinished() int {
+	return c.Scheduled + c.Waiting + c.Running
+}
+
+// Status is the state of a queue or of one tenant.
+type Status struct {
+	Counts Counts
+	Paused bool
+	// Limits has an entry for each rate, quota, concurrency and max_backlog in force.
+	Limits []Usage
+	// TimeToDrain estimates how long until the last waiting job starts. It is
+	// negative if that cannot be told: during a pause, or while no worker runs.
+	TimeToDrain time.Duration
+}
+
+// Usage is how much of one limit is taken.
+type Usage struct {
+	Kind LimitKind `json:"kind"`
+	// Limit is in the policy's words, such as "5000/day".
+	Limit string `json:"limit"`
+	// For a rate, Used and Remaining divide its burst.
+	Used      int `json:"used"`
+	Remaining int `json:"remaining"`
+	// ResetsAt is when all of a rate or quota is free again, if nothing more starts.
+	ResetsAt time.Time `json:"resets_at,omitzero"`
+}
+
+// QueueInfo is a queue at one instant.
+type QueueInfo struct {
+	Name string
+	Status
+	// Workers is the number of live workers.
+	Workers int
+	// Tenants is the number of tenants with waiting jobs.
+	Tenants int
+	// Started is the lifetime total of cost granted. Its slope is the actual rate.
+	Started int
+}
+
+// Queue reads a queue's counts and usage. Its price does not grow with the backlog.
+func (c *Client) Queue(ctx context.Context, queue string) (info QueueInfo, err error) {
+	err = c.on(ctx, queue, func(q store.Queue) error {
+		view, err := q.Inspect(ctx, store.Inspection{Rivals: rivalSample})
+		info = QueueInfo{
+			Name: queue, Status: statusOf(view.Queue, queueDrain(view)),
+			Workers: view.Workers, Tenants: view.Tenants, Started: int(view.Started),
+		}
+		return err
+	})
+	return info, err
+}
+
+// Pause stops a queue from starting jobs. It still takes new ones, and they still
+// expire.
+func (c *Client) Pause(ctx context.Context, queue string) error {
+	return c.on(ctx, queue, func(q store.Queue) error { return q.Pause(ctx, nil, true) })
+}
+
+// Resume undoes [Client.Pause].
+func (c *Client) Resume(ctx context.Context, queue string) error {
+	return c.on(ctx, queue, func(q store.Queue) error { return q.Pause(ctx, nil, false) })
+}
+
+func statusOf(scope store.Scope, drain time.Duration) Status {
+	status := Status{Counts: Counts(scope.Counts), Paused: scope.Paused, TimeToDrain: drain}
+	add := func(kind LimitKind, name string, size, used int, resets store.Millis) {
+		if size > 0 {
+			status.Limits = append(status.Limits, Usage{kind, name, used, max(0, size-used), resets.Time()})
+		}
+	}
+	if b := scope.Bucket; b != nil {
+		add(LimitRate, b.Name, b.Burst, b.Burst-int(max(0, b.Tokens)), b.FullAt)
+	}
+	for _, q := range scope.Quotas {
+		add(LimitQuota, q.Rule.Name, q.Rule.Limit, q.Used, q.ResetsAt)
+	}
+	add(LimitConcurrency, strconv.Itoa(scope.Concurrency), scope.Concurrency, scope.Counts.Running, 0)
+	add(LimitBacklog, strconv.Itoa(scope.MaxBacklog), scope.MaxBacklog, scope.Counts.Waiting+scope.Counts.Scheduled, 0)
+	return status
+}
