@@ -14,7 +14,7 @@ end
 
 function actions.retry(job)
   if job.state == "dead" then
-    job.failures, job.crashes, job.ended, job.place = nil, nil, nil, nil
+    job.failures, job.crashes, job.excused, job.probes, job.ended, job.place = nil, nil, nil, nil, nil, nil
   end
   if job.state == "dead" or job.state == "scheduled" then
     job.due = floor(now)

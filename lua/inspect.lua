@@ -24,6 +24,12 @@ local function describe(scope, stands_for)
       tokens = bucket.tokens(rules, state.bucket, now), full_at = ceil(bucket.full_at(rules, state.bucket)),
     }
   end
+  if state.brake and (state.brake.open or brake.lapses_at(scope) > now) then
+    view.brake = {
+      kind = state.brake.kind, reason = state.brake.reason, hold = state.brake.hold, open = state.brake.open,
+      rate = brake.rate(scope, now),
+    }
+  end
   for i, quota in ipairs(rules.quotas or NONE) do
     local kind, meter = kind_of(quota), state.meters[quota.meter]
     view.quotas = view.quotas or {}

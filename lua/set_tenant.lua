@@ -32,9 +32,8 @@ else
   redis.call("HDEL", key, request.tenant)
 end
 
-local tenant = tenants.get(request.tenant)
-tenant.state.revision, tenant.recheck = (tenant.state.revision or 0) + 1, true
+local tenant = tenants.or_queue(request.tenant)
+tenant.state.revision = (tenant.state.revision or 0) + 1
 tenant.state.paused = rules and tenant.state.paused or nil
-tenants.touch(tenant)
 commit()
 return "ok"

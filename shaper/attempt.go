@@ -92,10 +92,11 @@ func (d *dispatcher) conclude(a *attempt, err, cause error) ending {
 	e.event.Ran = time.Since(a.slot)
 	e.event.Waited = a.job.Start().Sub(max(a.job.At, a.job.Due).Time())
 	e.report.Ran, e.report.Unknown = store.Span(e.event.Ran), unknown
-	if outcome == OutcomeFailed {
-		e.report.Delay = store.Span(min(d.config.RetryDelay(a.job.Failures+1, err), maxSpan))
+	if waiting, ok := errors.AsType[*waitError](err); ok {
+		e.report.Wait = store.Span(waiting.wait)
 	}
 	if err != nil {
+		e.report.Delay = store.Span(min(d.config.RetryDelay(a.job.Failures+1, err), maxSpan))
 		if errors.Is(cause, errTimeout) {
 			cause = fmt.Errorf("%w after %s", cause, a.timeout)
 		}
@@ -137,7 +138,7 @@ func (d *dispatcher) observe(e ending, state string, replayed bool) {
 		log.Warn("job ended after its lease had passed to another worker", "outcome", e.event.Outcome)
 	case State(state) == Dead:
 		log.Error("job is dead", "error", e.report.Error)
-	case e.event.Outcome == OutcomeFailed || e.event.Outcome == OutcomeInterrupted:
-		log.Warn("job will be tried again", "error", e.report.Error)
+	case e.event.Outcome != OutcomeRevoked:
+		log.Warn("job will be tried again", "outcome", e.event.Outcome, "error", e.report.Error)
 	}
 }

@@ -38,6 +38,9 @@ func (p Policy) compile() (compiled, error) {
 		Timeout:       max(1, cmp.Or(p.Timeout, defaultTimeout).Milliseconds()),
 		Retention:     (p.Retention + time.Millisecond - 1).Milliseconds(),
 		UnknownIsDead: p.OnUnknown == UnknownDead,
+		BrakesTenants: p.ThrottleScope == ScopeTenant,
+		WarmUp:        p.WarmUp.Milliseconds(),
+		Patience:      cmp.Or(p.Patience, Day).Milliseconds(),
 		ListsTenants:  len(p.Tenants) > 0,
 	}}
 	if p.Burst > 1 && p.Rate == (Rate{}) {
@@ -55,6 +58,9 @@ func (p Policy) compile() (compiled, error) {
 		decode.Under("timeout", inRange(p.Timeout, maxSpan)),
 		decode.Under("retention", inRange(p.Retention, maxSpan)),
 		decode.Under("on_unknown", oneOf(p.OnUnknown, UnknownRetry, UnknownDead)),
+		decode.Under("throttle_scope", oneOf(p.ThrottleScope, ScopeQueue, ScopeTenant)),
+		decode.Under("warm_up", inRange(p.WarmUp, Day)),
+		decode.Under("patience", inRange(p.Patience, maxSpan)),
 		c.addPerKey(p.PerKey),
 		c.addTenants(p),
 	)

@@ -11,8 +11,11 @@
 // What a handler returns decides what becomes of its job:
 //
 //	nil               done
-//	asynq.SkipRetry   dead, until someone retries or deletes it
+//	Permanent(err)    dead, until someone retries or deletes it; so is asynq.SkipRetry
 //	asynq.RevokeTask  cancelled
+//	RetryAt(t)        this job waits until t
+//	Throttled(d)      every job waits for d, and then goes slower
+//	ErrAccountBroken  every job waits, but for probes, until one succeeds
 //	any other error   retried after a growing delay, and dead after the last retry
 //
 // Delivery is at least once, so pass the job's id to providers that de-duplicate.

@@ -28,16 +28,19 @@ var (
 	ErrNewerFormat = store.ErrFormat
 )
 
-// invalidError adds ErrInvalid to an error without adding to its text.
-type invalidError struct{ error }
+// markedError adds a sentinel to an error without adding to its text.
+type markedError struct {
+	error
+	mark error
+}
 
-func (e invalidError) Unwrap() []error { return []error{e.error, ErrInvalid} }
+func (e markedError) Unwrap() []error { return []error{e.error, e.mark} }
 
 func invalid(err error) error {
 	if err == nil {
 		return nil
 	}
-	return invalidError{err}
+	return markedError{err, ErrInvalid}
 }
 
 // RefusedError means that a limit of the queue kept a job out.

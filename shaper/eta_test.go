@@ -10,10 +10,10 @@ func TestAJobSaysWhyItWaits(t *testing.T) {
 	noon := time.Date(nextYear, 1, 15, 12, 0, 0, 0, time.UTC)
 	for policy, want := range map[string]Wait{
 		`{}`:                 {Kind: LimitTurn},
-		`{"rate": "1/min"}`:  {LimitRate, ScopeQueue, "1/min", noon.Add(time.Minute)},
+		`{"rate": "1/min"}`:  {LimitRate, ScopeQueue, "1/min", "", noon.Add(time.Minute)},
 		`{"concurrency": 1}`: {Kind: LimitConcurrency, Scope: ScopeQueue},
-		`{"rate": "1/s", "tenant_defaults": {"quotas": [{"limit": "1/day", "window": "fixed"}]}}`: {LimitQuota, ScopeTenant, "1/day fixed", noon.Add(12 * time.Hour)},
-		`{"hours": {"from": "08:00", "to": "09:00", "zone": "Asia/Shanghai"}}`:                    {LimitHours, ScopeQueue, "08:00-09:00 Asia/Shanghai", noon.Add(12 * time.Hour)},
+		`{"rate": "1/s", "tenant_defaults": {"quotas": [{"limit": "1/day", "window": "fixed"}]}}`: {LimitQuota, ScopeTenant, "1/day fixed", "", noon.Add(12 * time.Hour)},
+		`{"hours": {"from": "08:00", "to": "09:00", "zone": "Asia/Shanghai"}}`:                    {LimitHours, ScopeQueue, "08:00-09:00 Asia/Shanghai", "", noon.Add(12 * time.Hour)},
 	} {
 		t.Run(policy, func(t *testing.T) {
 			r := newRig(t, policy)

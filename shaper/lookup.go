@@ -45,8 +45,8 @@ type JobInfo struct {
 	EndedAt    time.Time
 
 	// WaitingFor and ETA are set by [Client.Job] for a job that has yet to start.
-	// ETA is an estimate that assumes no new work. It is zero during a pause and
-	// while no worker runs.
+	// ETA is an estimate that assumes no new work. It is zero during a pause, while
+	// the circuit is open, and while no worker runs.
 	WaitingFor *Wait
 	ETA        time.Time
 }

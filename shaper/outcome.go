@@ -1,7 +1,9 @@
 package shaper
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -16,8 +18,14 @@ const (
 	OutcomeDone Outcome = "done"
 	// OutcomeFailed is an error, a panic or a timeout. It uses up a retry.
 	OutcomeFailed Outcome = "failed"
-	// OutcomePermanent is asynq.SkipRetry.
+	// OutcomePermanent is [Permanent] or asynq.SkipRetry.
 	OutcomePermanent Outcome = "permanent"
+	// OutcomeDeferred is [RetryAt].
+	OutcomeDeferred Outcome = "deferred"
+	// OutcomeThrottled is [Throttled].
+	OutcomeThrottled Outcome = "throttled"
+	// OutcomeBroken is [ErrAccountBroken].
+	OutcomeBroken Outcome = "broken"
 	// OutcomeRevoked is asynq.RevokeTask.
 	OutcomeRevoked Outcome = "revoked"
 	// OutcomeInterrupted is a handler stopped by a shutdown or a lost lease.
@@ -29,6 +37,67 @@ const (
 	// It does not count as an attempt.
 	OutcomeReturned Outcome = "returned"
 )
+
+// A handler returns these, or the errors of [Permanent], [Throttled] and
+// [RetryAt], alone or wrapped with %w.
+var (
+	// ErrAccountBroken means that no job can succeed until someone acts: a revoked
+	// key, or no balance. It opens the circuit, and uses up no retry.
+	ErrAccountBroken = errors.New("the provider account is unusable")
+	// ErrMaybeTaken marks a failure after which the provider may have the job all
+	// the same, such as a connection lost after sending. [Policy.OnUnknown] decides
+	// whether it is retried.
+	ErrMaybeTaken = errors.New("the provider may have taken it")
+)
+
+// Permanent marks err as one that no retry can mend, so that the job goes dead.
+func Permanent(err error) error {
+	return markedError{cmp.Or(err, asynq.SkipRetry), asynq.SkipRetry}
+}
+
+// Throttled means that the provider asked for a slower pace. All workers hold the
+// queue, or the tenant, for wait (at most 24h), and then go on at half the rate,
+// which climbs back. A wait of zero means that the provider named none. The job
+// keeps its place and its retries.
+func Throttled(wait time.Duration) error {
+	return &waitError{OutcomeThrottled, min(max(0, wait), Day)}
+}
+
+// RetryAt means that this job alone must wait, as when one phone has had too many
+// messages. It uses up no retry.
+func RetryAt(t time.Time) error {
+	return &waitError{OutcomeDeferred, min(max(errorPause, time.Until(t)), maxSpan)}
+}
+
+type waitError struct {
+	outcome Outcome
+	wait    time.Duration
+}
+
+func (e *waitError) Error() string {
+	if e.wait == 0 {
+		return string(e.outcome)
+	}
+	return fmt.Sprintf("%s for %s", e.outcome, e.wait.Round(errorPause))
+}
+
+// OutcomeOf returns what a handler's error means to a worker, for middleware and tests.
+func OutcomeOf(err error) Outcome {
+	waiting, waits := errors.AsType[*waitError](err)
+	switch {
+	case err == nil:
+		return OutcomeDone
+	case errors.Is(err, asynq.RevokeTask):
+		return OutcomeRevoked
+	case errors.Is(err, asynq.SkipRetry):
+		return OutcomePermanent
+	case errors.Is(err, ErrAccountBroken):
+		return OutcomeBroken
+	case waits:
+		return waiting.outcome
+	}
+	return OutcomeFailed
+}
 
 // The causes with which a handler's context ends.
 var (
@@ -42,17 +111,14 @@ var errPanic = errors.New("panic")
 // judge names the outcome of a handler that returned err, given why its context
 // ended, if it did. Unknown means that the provider may have taken the job.
 func judge(err, cause error) (outcome Outcome, unknown bool) {
+	outcome, unknown = OutcomeOf(err), errors.Is(err, ErrMaybeTaken)
 	switch {
-	case err == nil:
-		return OutcomeDone, false
-	case errors.Is(err, asynq.RevokeTask):
-		return OutcomeRevoked, false
-	case errors.Is(err, asynq.SkipRetry):
-		return OutcomePermanent, false
+	case outcome != OutcomeFailed:
+		return outcome, unknown
 	case cause != nil && !errors.Is(cause, errTimeout):
 		return OutcomeInterrupted, true
 	}
-	return OutcomeFailed, cause != nil || errors.Is(err, errPanic)
+	return OutcomeFailed, unknown || cause != nil || errors.Is(err, errPanic)
 }
 
 // backoff doubles from 1s to at most 1h. Jitter keeps jobs that failed together

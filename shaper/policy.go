@@ -38,6 +38,17 @@ type Policy struct {
 	// id is known. Unless set it is 24h where the caller chose the id, else 10min.
 	Retention time.Duration `json:"retention,omitempty"`
 
+	// ThrottleScope is who backs off when the provider pushes back: ScopeQueue
+	// unless set, or ScopeTenant where each tenant has its own account.
+	ThrottleScope Scope `json:"throttle_scope,omitempty"`
+	// WarmUp makes that scope, after idling as long, start at an eighth of its rate
+	// and take this long to reach it.
+	WarmUp time.Duration `json:"warm_up,omitempty"`
+	// Patience is how long a job may go on being throttled, deferred or held by a
+	// broken provider for free. After it, each such attempt uses a retry. It is 24h
+	// unless set.
+	Patience time.Duration `json:"patience,omitempty"`
+
 	// A tenant's limits are TenantDefaults, overlaid key by key with its plan,
 	// its entry in Tenants, and what [Client.SetTenant] gave it.
 	TenantDefaults TenantPolicy            `json:"tenant_defaults,omitzero"`
@@ -92,7 +103,9 @@ func (p Policy) MarshalJSON() ([]byte, error) {
 		fields
 		Timeout   string `json:"timeout,omitempty"`
 		Retention string `json:"retention,omitempty"`
-	}{fields(p), text(p.Timeout), text(p.Retention)})
+		WarmUp    string `json:"warm_up,omitempty"`
+		Patience  string `json:"patience,omitempty"`
+	}{fields(p), text(p.Timeout), text(p.Retention), text(p.WarmUp), text(p.Patience)})
 }
 
 // UnmarshalJSON refuses unknown keys and numbers that are not above zero.

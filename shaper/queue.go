@@ -29,10 +29,13 @@ func (c Counts) Unfinished() int {
 type Status struct {
 	Counts Counts
 	Paused bool
+	// Hold is nil unless it is backing off from the provider.
+	Hold *Hold
 	// Limits has an entry for each rate, quota, concurrency and max_backlog in force.
 	Limits []Usage
 	// TimeToDrain estimates how long until the last waiting job starts. It is
-	// negative if that cannot be told: during a pause, or while no worker runs.
+	// negative if that cannot be told: during a pause, while the circuit is open,
+	// or while no worker runs.
 	TimeToDrain time.Duration
 }
 
@@ -65,7 +68,7 @@ func (c *Client) Queue(ctx context.Context, queue string) (info QueueInfo, err e
 	err = c.on(ctx, queue, func(q store.Queue) error {
 		view, err := q.Inspect(ctx, store.Inspection{Rivals: rivalSample})
 		info = QueueInfo{
-			Name: queue, Status: statusOf(view.Queue, queueDrain(view)),
+			Name: queue, Status: statusOf(view.Queue, view.Now, queueDrain(view)),
 			Workers: view.Workers, Tenants: view.Tenants, Started: int(view.Started),
 		}
 		return err
@@ -84,8 +87,8 @@ func (c *Client) Resume(ctx context.Context, queue string) error {
 	return c.on(ctx, queue, func(q store.Queue) error { return q.Pause(ctx, nil, false) })
 }
 
-func statusOf(scope store.Scope, drain time.Duration) Status {
-	status := Status{Counts: Counts(scope.Counts), Paused: scope.Paused, TimeToDrain: drain}
+func statusOf(scope store.Scope, now store.Millis, drain time.Duration) Status {
+	status := Status{Counts: Counts(scope.Counts), Paused: scope.Paused, Hold: holdOf(scope.Brake, now), TimeToDrain: drain}
 	add := func(kind LimitKind, name string, size, used int, resets store.Millis) {
 		if size > 0 {
 			status.Limits = append(status.Limits, Usage{kind, name, used, max(0, size-used), resets.Time()})

@@ -49,6 +49,8 @@ type rig struct {
 	horizon  time.Duration
 	again    time.Time // from the latest claim
 	calls    int
+	// provider answers the jobs that run starts. Unless set, all succeed.
+	provider func(store.Job) store.Report
 }
 
 func newRig(t *testing.T, policy string) *rig {
@@ -231,13 +233,16 @@ func (r *rig) startsOf(jobs []store.Job) (all starts) {
 	return all
 }
 
-// run plays a punctual worker, whose jobs succeed at once, for a span.
+// run plays a punctual worker, whose jobs end at once, for a span.
 func (r *rig) run(span time.Duration) (all starts) {
 	r.Helper()
 	var done []store.Report
 	for end := r.now().Add(span); r.now().Before(end); {
 		reply := r.exchange(r.request(store.Steps, done...))
 		done, all = reports(OutcomeDone, reply.Grants), append(all, r.startsOf(reply.Grants)...)
+		for i := 0; r.provider != nil && i < len(done); i++ {
+			done[i] = r.provider(reply.Grants[i])
+		}
 		next := end
 		if !reply.Due.IsZero() && !reply.Due.After(r.now()) {
 			r.sweep()
@@ -247,7 +252,8 @@ func (r *rig) run(span time.Duration) (all starts) {
 		}
 		if !reply.Again.IsZero() {
 			next = earlier(next, reply.Again.Add(-r.horizon/2))
-		} else if len(done) > 0 {
+		}
+		if len(done) > 0 && next.Sub(r.now()) > r.horizon {
 			next = r.now()
 		}
 		r.advance(max(0, next.Sub(r.now())))

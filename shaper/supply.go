@@ -25,16 +25,31 @@ func supplyOf(view store.View, scope store.Scope, rank int) supply {
 	return s
 }
 
+func (s supply) stopped() bool {
+	return s.Paused || (s.Brake != nil && s.Brake.Open)
+}
+
+// rampTime returns how long work takes at a rate that doubles every 10s, given how
+// long it would take at the rate now.
+func rampTime(steady float64) float64 {
+	const doubling = 10_000
+	return doubling * math.Log2(1+steady*math.Ln2/doubling)
+}
+
 // wait returns how long until a job of some cost can start behind other work.
 func (s supply) wait(ahead work, cost float64) time.Duration {
-	if s.Paused || s.inFlight == 0 {
+	if s.stopped() || s.inFlight == 0 {
 		return unknowable
 	}
 	busy := max(0, ahead.jobs+float64(s.Counts.Running+1-s.inFlight)) / float64(s.inFlight) * s.runTime
 	if b := s.Bucket; b != nil {
 		busy = max(busy, (ahead.cost+min(cost, float64(b.Burst))-b.Tokens)/b.Rate)
 	}
-	wait := s.inHours(0, busy)
+	held := 0.0
+	if b := s.Brake; b != nil {
+		held, busy = max(0, float64(b.Hold-s.now)), max(busy, rampTime(ahead.cost/b.Rate))
+	}
+	wait := s.inHours(held, busy)
 	for _, quota := range s.Quotas {
 		need := ahead.cost + cost
 		if quota.Rule.Jobs {
@@ -87,7 +102,7 @@ func (s supply) inHours(from, busy float64) float64 {
 // within returns the most cost that can start in a span.
 func (s supply) within(span time.Duration) float64 {
 	ms, most := store.Span(span), math.Inf(1)
-	if s.Paused || s.inHours(0, 0) > ms {
+	if s.stopped() || s.inHours(0, 0) > ms {
 		return 0
 	}
 	if b := s.Bucket; b != nil {

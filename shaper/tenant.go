@@ -36,7 +36,7 @@ func (c *Client) Tenant(ctx context.Context, queue, tenant string) (info TenantI
 }
 
 func tenantInfo(view store.View, scope store.Scope) (info TenantInfo, err error) {
-	info = TenantInfo{Name: scope.Name, Status: statusOf(scope, tenantDrain(view, scope)), Plan: scope.Plan, Weight: scope.Weight}
+	info = TenantInfo{Name: scope.Name, Status: statusOf(scope, view.Now, tenantDrain(view, scope)), Plan: scope.Plan, Weight: scope.Weight}
 	if scope.Source != "" {
 		err = json.Unmarshal([]byte(scope.Source), &info.Policy)
 	}

@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 const (
 	// LimitPaused is a pause of the queue or the tenant.
 	LimitPaused LimitKind = "paused"
+	// LimitHold is backing off from the provider. Limit is a [HoldKind].
+	LimitHold LimitKind = "hold"
 	// LimitSchedule is the job's own Delay or RunAt.
 	LimitSchedule LimitKind = "schedule"
 	// LimitBackoff is the pause before a retry.
@@ -38,6 +41,8 @@ type Wait struct {
 	// Scope is whose limit it is, and Limit is in the policy's words: "5000/day".
 	Scope Scope  `json:"scope,omitempty"`
 	Limit string `json:"limit,omitempty"`
+	// Reason is the error that caused a hold.
+	Reason string `json:"reason,omitempty"`
 	// Until is when that limit next admits such a job, if that is known. Other
 	// jobs may be ahead of this one.
 	Until time.Time `json:"until,omitzero"`
@@ -59,7 +64,11 @@ func waitOf(view store.View, job JobInfo) *Wait {
 	case job.State == Scheduled:
 		return &Wait{Kind: LimitSchedule, Until: job.RunAt}
 	case o != nil:
-		return &Wait{Kind: LimitKind(o.Kind), Scope: scopeOf(o.Tenant), Limit: o.Name, Until: o.Ends.Time()}
+		wait := &Wait{Kind: LimitKind(o.Kind), Scope: scopeOf(o.Tenant), Limit: o.Name, Until: o.Ends.Time()}
+		if brake := cmp.Or(view.Queue.Brake, view.Tenant.Brake); wait.Kind == LimitHold && brake != nil {
+			wait.Reason = brake.Reason
+		}
+		return wait
 	case view.Queue.Counts.Running >= view.Slots:
 		return &Wait{Kind: LimitWorker}
 	}

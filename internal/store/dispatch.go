@@ -27,6 +27,7 @@ type Report struct {
 	Error   string  `json:"error,omitempty"`
 	Unknown bool    `json:"unknown,omitempty"`
 	Delay   float64 `json:"delay,omitempty"`
+	Wait    float64 `json:"wait,omitempty"`
 	Ran     float64 `json:"ran,omitempty"`
 	Cost    *int    `json:"cost,omitempty"`
 	Result  []byte  `json:"result,omitempty"`

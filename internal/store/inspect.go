@@ -47,6 +47,7 @@ type Scope struct {
 	Lanes       [3]Lane     `json:"lanes"` // high, normal, low
 	Bucket      *BucketView `json:"bucket"`
 	Quotas      []QuotaView `json:"quotas"`
+	Brake       *BrakeView  `json:"brake"`
 	StandsFor   float64     `json:"stands_for"` // how many tenants a rival represents
 }
 
@@ -82,6 +83,15 @@ type QuotaView struct {
 	Used     int       `json:"used"`
 	FreesAt  Millis    `json:"frees_at"` // when it first admits more than remains now
 	ResetsAt Millis    `json:"resets_at"`
+}
+
+// BrakeView is the state of lua/includes/brake.lua.
+type BrakeView struct {
+	Kind   string  `json:"kind"`
+	Reason string  `json:"reason"`
+	Hold   Millis  `json:"hold"`
+	Open   bool    `json:"open"`
+	Rate   float64 `json:"rate"`
 }
 
 // Obstacle is the limit that holds a job longest.

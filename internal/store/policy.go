@@ -11,6 +11,7 @@ var (
 	attendScript    = script("attend")
 	setPolicyScript = script("set_policy")
 	setTenantScript = script("set_tenant")
+	clearHoldScript = script("clear_hold")
 	pauseScript     = script("pause")
 )
 
@@ -120,5 +121,13 @@ func (q Queue) Pause(ctx context.Context, tenant *string, paused bool) error {
 		Tenant *string `json:"tenant,omitempty"`
 		Paused bool    `json:"paused"`
 	}{tenant, paused})
+	return err
+}
+
+// ClearHold releases a tenant's brake, or with none the queue's.
+func (q Queue) ClearHold(ctx context.Context, tenant *string) error {
+	_, err := q.run(ctx, clearHoldScript, struct {
+		Tenant *string `json:"tenant,omitempty"`
+	}{tenant})
 	return err
 }

@@ -36,7 +36,7 @@ type Record struct {
 	History  []Failure `json:"history,omitempty"`
 	Result   []byte    `json:"result,omitempty"`
 
-	// The scripts also keep place, deadline, slack, terms and crashes.
+	// The scripts also keep place, deadline, slack, terms, crashes, excused and probes.
 }
 
 // Failure is one attempt that did not succeed.

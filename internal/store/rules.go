@@ -53,6 +53,9 @@ type Rules struct {
 	Timeout        int64                  `json:"timeout"`
 	Retention      int64                  `json:"retention,omitempty"`
 	UnknownIsDead  bool                   `json:"unknown_is_dead,omitempty"`
+	BrakesTenants  bool                   `json:"brakes_tenants,omitempty"`
+	WarmUp         int64                  `json:"warm_up,omitempty"`
+	Patience       int64                  `json:"patience"`
 	PerKey         []QuotaRule            `json:"per_key,omitempty"`
 	TenantDefaults TenantRules            `json:"tenant_defaults"`
 	Plans          map[string]TenantRules `json:"plans,omitempty"`

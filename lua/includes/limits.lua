@@ -4,6 +4,7 @@
 --@include rolling
 --@include fixed
 --@include hours
+--@include brake
 local limits = {}
 
 local NONE = {}
@@ -14,10 +15,6 @@ local MAX_HORIZON = 2000
 
 local function kind_of(quota)
   return quota.unit and fixed or rolling
-end
-
-local function has_rate(rules)
-  return rules.rate and rules.rate > 0
 end
 
 -- Returns the first time from `at` that the scope's limits might admit the job,
@@ -43,6 +40,12 @@ function limits.earliest(scope, job, at, slack)
       if time > at then
         at, kind, name = time, "quota", quota.name
       end
+    end
+  end
+  if state.brake then
+    local time = brake.earliest(scope, job, at)
+    if time > at then
+      at, kind, name = time, "hold", state.brake.kind
     end
   end
   if rules.hours and rank >= rules.hours.stops then
@@ -102,7 +105,7 @@ end
 
 -- Reports whether it matters to the scope exactly when a job starts.
 function limits.timed(scope)
-  return has_rate(scope.rules) or scope.rules.quotas or scope.rules.hours
+  return has_rate(scope.rules) or scope.rules.quotas or scope.rules.hours or scope.state.brake
 end
 
 -- Returns when the scope's state will say no more than having none.
@@ -111,7 +114,7 @@ function limits.lapses_at(scope)
   for _, meter in pairs(scope.state.meters) do
     at = max(at, meter.ends)
   end
-  return at
+  return scope.state.brake and max(at, brake.lapses_at(scope)) or at
 end
 
 -- Keeps a scope from waiting out a backward step of Redis's clock.

@@ -26,6 +26,10 @@ local function lane_of(scope, priority)
   return lane
 end
 
+local function has_rate(rules)
+  return rules.rate and rules.rate > 0
+end
+
 local function wake_workers()
   queue.wake = true
 end

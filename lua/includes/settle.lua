@@ -1,8 +1,8 @@
--- What becomes of a running job when its attempt ends.
---@include transition
+-- Takes a running job back from its worker, and corrects what it spent.
+--@include outcomes
 local settle = {}
 
-local MAX_HISTORY, MAX_CRASHES = 10, 5
+local MAX_HISTORY = 10
 
 local function record_failure(job, outcome, message, unknown)
   job.history = job.history or {}
@@ -10,11 +10,6 @@ local function record_failure(job, outcome, message, unknown)
   if #job.history > MAX_HISTORY then
     table.remove(job.history, 1)
   end
-end
-
-local function run_again(job, delay)
-  job.due = ceil(now + delay)
-  transition(job, delay > 0 and "scheduled" or "waiting")
 end
 
 -- Tells which rules a grant was spent under. Both numbers only ever rise.
@@ -36,48 +31,12 @@ local function correct(job, cost, jobs)
   end
 end
 
-local outcomes = {}
-
-function outcomes.done(job)
-  transition(job, "done")
-end
-
-function outcomes.revoked(job)
-  transition(job, "cancelled")
-end
-
-function outcomes.permanent(job)
-  transition(job, "dead")
-end
-
-function outcomes.failed(job, report)
-  job.failures = (job.failures or 0) + 1
-  if job.failures > (job.retries or queue.rules.retries) then
-    transition(job, "dead")
-  else
-    run_again(job, report.delay or 0)
-  end
-end
-
-function outcomes.interrupted(job)
-  run_again(job, 0)
-end
-
--- Jobs that were lost together twice come back apart, so that one which kills
--- its worker does not take the others with it.
-function outcomes.crashed(job)
-  job.crashes = (job.crashes or 0) + 1
-  if job.crashes >= MAX_CRASHES then
-    transition(job, "dead")
-  else
-    run_again(job, job.crashes > 2 and (job.seq * 7919) % 60000 or 0)
-  end
-end
-
--- report: {outcome, error, unknown, delay, cost, result}
+-- report: {outcome, error, unknown, delay: before a retry, wait: named by the
+-- provider, cost, result}
 function settle.apply(job, report)
   if report.outcome == "returned" then
     correct(job, -job.cost, -1)
+    brake.note_inconclusive(braked_scope(job), job)
     job.attempts, job.slot = job.attempts - 1, nil
     return transition(job, "waiting")
   end
@@ -88,9 +47,6 @@ function settle.apply(job, report)
     record_failure(job, report.outcome, report.error, report.unknown)
   end
   job.result = report.result
-  if report.unknown and queue.rules.unknown_is_dead then
-    return transition(job, "dead")
-  end
   outcomes[report.outcome](job, report)
 end
 

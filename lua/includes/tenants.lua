@@ -48,6 +48,17 @@ function tenants.touch(tenant)
   end
 end
 
+-- Returns the scope that an operator's request is about, ready to be changed.
+function tenants.or_queue(name)
+  if not name then
+    return queue
+  end
+  local tenant = tenants.get(name)
+  tenant.recheck = true
+  tenants.touch(tenant)
+  return tenant
+end
+
 function tenants.save()
   local backlogs, emptied = {}, {}
   for _, tenant in ipairs(tenants.changed) do
