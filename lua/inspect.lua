@@ -72,7 +72,20 @@ local function jobs_ahead(job, tenant)
   return max(0, min(lane.jobs - 1, entries - 1 - (lane.pushed - job.place)))
 end
 
+-- Looks at the first job of each lane of the tenants that have been read.
+local function oldest_wait()
+  local oldest = now
+  for _, tenant in pairs(tenants.loaded) do
+    for _, priority in ipairs(PRIORITIES) do
+      local job = lane_of(tenant, priority).jobs > 0 and lanes.peek(tenant, priority)
+      oldest = job and min(oldest, max(job.at, job.due or 0)) or oldest
+    end
+  end
+  return floor(now - oldest)
+end
+
 local view = {
+  held = redis.call("ZCOUNT", prefix .. "held", int(floor(now)), "+inf"),
   now = floor(now), started = queue.state.started, run_time = queue.state.run_time,
   tenants = redis.call("ZCARD", prefix .. "backlogs"), workers = 0, slots = 0,
 }
@@ -90,8 +103,6 @@ local tenant = name and tenants.get(name)
 if job and job.state == "waiting" then
   view.obstacle, view.ahead = obstacle(job, tenant), jobs_ahead(job, tenant)
 end
-local has_rivals = not request.id or (job and PENDING[job.state])
-return {
-  cjson.encode(view), job and records.encode(job) or "", describe(queue), tenant and describe(tenant) or "",
-  has_rivals and describe_rivals(view.tenants, request.rivals) or {},
-}
+local rivals = describe_rivals(view.tenants, (not request.id or job and PENDING[job.state]) and request.rivals or 0)
+view.oldest_wait = not name and oldest_wait() or nil
+return { cjson.encode(view), job and records.encode(job) or "", describe(queue), tenant and describe(tenant) or "", rivals }

@@ -49,5 +49,10 @@ if state.due <= now then
   state.due = tonumber(redis.call("ZRANGE", prefix .. "scheduled", "0", "0", "WITHSCORES")[2] or FOREVER)
 end
 
+if queue.rules.brakes_tenants then
+  local lapsed_holds = redis.call("ZRANGEBYSCORE", prefix .. "held", "-inf", int(floor(now)), "LIMIT", "0", int(STEPS))
+  call_with("ZREM", prefix .. "held", lapsed_holds)
+end
+
 commit()
 return { floor(now * 1000), steps == 0 and floor(now * 1000) or state.due * 1000, lapsed }

@@ -29,10 +29,10 @@ type Client struct {
 // no call to Redis.
 func NewClient(rdb redis.UniversalClient, config Config) (*Client, error) {
 	if rdb == nil {
-		return nil, invalid(errors.New("shaper: the Redis client is nil"))
+		return nil, decode.Invalid(errors.New("shaper: the Redis client is nil"))
 	}
 	if strings.ContainsAny(config.Prefix, "{}") {
-		return nil, invalid(fmt.Errorf("shaper: Prefix is %q, but braces would put every queue in one hash slot", config.Prefix))
+		return nil, decode.Invalid(fmt.Errorf("shaper: Prefix is %q, but braces would put every queue in one hash slot", config.Prefix))
 	}
 	return &Client{store: store.New(rdb, cmp.Or(config.Prefix, "spillway"))}, nil
 }
@@ -45,7 +45,7 @@ func (c *Client) Queues(ctx context.Context) ([]string, error) {
 // on runs a call on one queue, and makes its error name the queue.
 func (c *Client) on(ctx context.Context, queue string, call func(store.Queue) error) error {
 	if err := checkQueueName(queue); err != nil {
-		return invalid(decode.Under("queue", err))
+		return decode.Invalid(decode.Under("queue", err))
 	}
 	err := call(c.store.Queue(queue))
 	switch {

@@ -51,7 +51,7 @@ func (p Policy) compile() (compiled, error) {
 		Quotas: p.Quotas, Hours: p.Hours, MaxBacklog: p.MaxBacklog,
 	}.compile(c.zones)
 	c.rules.Limits = own.Limits
-	return c, firstError(
+	return c, cmp.Or(
 		err,
 		decode.Under("type", checkName(p.Type)),
 		decode.Under("retries", inRange(c.rules.Retries, maxCount)),
@@ -101,7 +101,7 @@ func (c *compiled) compileEach(key string, each map[string]TenantPolicy, most in
 		if _, known := plans[rules.Plan]; err == nil && rules.Plan != "" && !known {
 			err = unknownPlan(rules.Plan, slices.Sorted(maps.Keys(plans)))
 		}
-		if err = firstError(checkName(name), err); err != nil {
+		if err = cmp.Or(checkName(name), err); err != nil {
 			return nil, decode.Under(key+"."+name, err)
 		}
 		all[name] = rules
@@ -136,7 +136,7 @@ func (p TenantPolicy) compile(zones store.Zones) (rules store.TenantRules, err e
 		}
 	}
 	rules.Quotas, err = compileQuotas("quotas", p.Quotas, zones)
-	return rules, firstError(
+	return rules, cmp.Or(
 		err,
 		decode.Under("burst", inRange(p.Burst, maxCount)),
 		decode.Under("concurrency", inRange(p.Concurrency, maxCount)),
@@ -157,8 +157,4 @@ func oneOf[T ~string](value T, choices ...T) error {
 		return fmt.Errorf("is %q, want one of %q", value, choices)
 	}
 	return nil
-}
-
-func firstError(errs ...error) error {
-	return cmp.Or(errs...)
 }

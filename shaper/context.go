@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/spillway-queue/spillway/internal/decode"
 )
 
 // MaxResult is the size in bytes of the largest result.
@@ -25,10 +27,11 @@ func JobFromContext(ctx context.Context) (JobInfo, bool) {
 }
 
 // SetResult keeps up to [MaxResult] bytes with the handler's job, for
-// [Client.Job] to return.
+// [Client.Job] to return. It is kept after a failure too, so a later attempt can
+// read how far an earlier one got.
 func SetResult(ctx context.Context, result []byte) error {
 	if len(result) > MaxResult {
-		return invalid(fmt.Errorf("shaper: the result is %d bytes, want at most 64 KiB", len(result)))
+		return decode.Invalid(fmt.Errorf("shaper: the result is %d bytes, want at most 64 KiB", len(result)))
 	}
 	return amendAttempt(ctx, func(a *attempt) { a.result = bytes.Clone(result) })
 }
@@ -41,7 +44,7 @@ func SetResult(ctx context.Context, result []byte) error {
 // a slot, since those were spaced around this one.
 func SetCost(ctx context.Context, cost int) error {
 	if cost < 0 || cost > maxCost {
-		return invalid(fmt.Errorf("shaper: the cost is %d, want 0 to %d", cost, maxCost))
+		return decode.Invalid(fmt.Errorf("shaper: the cost is %d, want 0 to %d", cost, maxCost))
 	}
 	return amendAttempt(ctx, func(a *attempt) { a.cost = &cost })
 }

@@ -113,7 +113,7 @@ func (r *Result) apply(verdict store.Verdict, named bool) {
 	case "conflict":
 		r.Err = fmt.Errorf("id %q: %w", r.ID, ErrConflict)
 	case "type":
-		r.Err = invalid(decode.Under("type", errors.New("is missing, and the queue has no default")))
+		r.Err = decode.Invalid(decode.Under("type", errors.New("is missing, and the queue has no default")))
 	default:
 		r.Err = &RefusedError{
 			Reason: Refusal(verdict.Reason), Limit: verdict.Limit,

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/internal/store"
 )
 
 var (
 	// ErrInvalid marks a job, policy or config that is wrong in itself, so that
 	// trying again will not help.
-	ErrInvalid = errors.New("invalid")
+	ErrInvalid = decode.ErrInvalid
 	// ErrUnknownQueue means that no worker has declared the queue. The error
 	// names the queues that exist.
 	ErrUnknownQueue = store.ErrNoQueue
@@ -27,21 +28,6 @@ var (
 	// ErrNewerFormat means that a newer release has written the queue.
 	ErrNewerFormat = store.ErrFormat
 )
-
-// markedError adds a sentinel to an error without adding to its text.
-type markedError struct {
-	error
-	mark error
-}
-
-func (e markedError) Unwrap() []error { return []error{e.error, e.mark} }
-
-func invalid(err error) error {
-	if err == nil {
-		return nil
-	}
-	return markedError{err, ErrInvalid}
-}
 
 // RefusedError means that a limit of the queue kept a job out.
 type RefusedError struct {

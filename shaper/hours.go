@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -29,7 +30,7 @@ func (h Hours) String() string {
 func (h Hours) compile(zones store.Zones) (*store.HoursRule, error) {
 	from, fromErr := timeOfDay(h.From)
 	to, toErr := timeOfDay(h.To)
-	if err := firstError(
+	if err := cmp.Or(
 		decode.Under("from", fromErr), decode.Under("to", toErr),
 		decode.Under("zone", addZone(zones, h.Zone)), decode.Under("up_to", h.UpTo.check()),
 	); err != nil {

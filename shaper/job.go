@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
@@ -100,7 +101,7 @@ func (p Priority) firstStopped() int {
 // Validate reports the first thing in j that no queue would accept. The error
 // wraps [ErrInvalid].
 func (j Job) Validate() error {
-	return invalid(firstError(
+	return decode.Invalid(cmp.Or(
 		decode.Under("queue", checkQueueName(j.Queue)),
 		decode.Under("type", checkName(j.Type)),
 		decode.Under("id", checkName(j.ID)),
@@ -142,7 +143,7 @@ func (j Job) checkTimes() error {
 	case !j.ExpiresAt.IsZero() && !j.ExpiresAt.After(j.RunAt):
 		return decode.Errorf("expires_at", "is not after run_at")
 	}
-	return firstError(decode.Under("delay", inRange(j.Delay, maxSpan)), decode.Under("ttl", inRange(j.TTL, maxSpan)))
+	return cmp.Or(decode.Under("delay", inRange(j.Delay, maxSpan)), decode.Under("ttl", inRange(j.TTL, maxSpan)))
 }
 
 var queueName = regexp.MustCompile(`^[a-z0-9_.-]{1,64}$`)

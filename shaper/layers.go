@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -33,7 +34,7 @@ func (c *Client) Policy(ctx context.Context, queue string) (layers Layers, err e
 		}
 		layers.Live = json.RawMessage(stored.Patch)
 		layers.Effective, err = effective(stored)
-		return firstError(err, json.Unmarshal([]byte(stored.Base), &layers.Base))
+		return cmp.Or(err, json.Unmarshal([]byte(stored.Base), &layers.Base))
 	})
 	return layers, err
 }
@@ -47,7 +48,7 @@ func (c *Client) Policy(ctx context.Context, queue string) (layers Layers, err e
 func (c *Client) PatchPolicy(ctx context.Context, queue string, patch []byte) error {
 	var keys map[string]json.RawMessage
 	if err := json.Unmarshal(patch, &keys); err != nil || keys == nil {
-		return invalid(errors.New(`want a JSON object, such as {"rate": "20/s"}`))
+		return decode.Invalid(errors.New(`want a JSON object, such as {"rate": "20/s"}`))
 	}
 	return c.on(ctx, queue, func(q store.Queue) error {
 		return revise(ctx, q, func(stored *store.Policy) error {
@@ -58,7 +59,7 @@ func (c *Client) PatchPolicy(ctx context.Context, queue string, patch []byte) er
 			if err == nil {
 				stored.Patch, err = withoutEmpty(merged)
 			}
-			return invalid(err)
+			return decode.Invalid(err)
 		})
 	})
 }
@@ -158,12 +159,12 @@ func install(ctx context.Context, q store.Queue, stored store.Policy) error {
 	}
 	c, err := policy.compile()
 	if err != nil {
-		return invalid(err)
+		return decode.Invalid(err)
 	}
 	c.rules.Version, c.rules.Base = stored.Rules.Version+1, stored.Rules.Base
 	stored.Rules = c.rules
 	if err = q.SetPolicy(ctx, stored, c.tenants, c.zones); errors.Is(err, store.ErrNoPlan) {
-		return invalid(decode.Under("plans", err))
+		return decode.Invalid(decode.Under("plans", err))
 	}
 	return err
 }
@@ -173,5 +174,5 @@ func effective(stored store.Policy) (policy Policy, err error) {
 	if err == nil {
 		err = json.Unmarshal(merged, &policy)
 	}
-	return policy, firstError(err, policy.Validate())
+	return policy, cmp.Or(err, policy.Validate())
 }

@@ -93,7 +93,7 @@ func (c *Client) Job(ctx context.Context, queue, id string) (info JobInfo, err e
 		}
 		view, err := q.Inspect(ctx, store.Inspection{ID: id, Rivals: rivalSample})
 		if err != nil || view.Job == nil {
-			return firstError(err, fmt.Errorf("%w %q", ErrJobNotFound, id))
+			return cmp.Or(err, fmt.Errorf("%w %q", ErrJobNotFound, id))
 		}
 		body, err := q.Body(ctx, *view.Job)
 		info = jobInfo(queue, *view.Job, body)
@@ -131,11 +131,11 @@ type Page struct {
 //
 // Pages are no snapshot: while jobs change state, one may be missed or repeated.
 func (c *Client) List(ctx context.Context, queue string, filter Filter) (page Page, err error) {
-	if err := firstError(
+	if err := cmp.Or(
 		decode.Under("state", oneOf(cmp.Or(filter.State, "none"), Scheduled, Waiting, Running, Done, Dead, Expired, Cancelled)),
 		decode.Under("limit", inRange(filter.Limit, 1000)),
 	); err != nil {
-		return page, invalid(err)
+		return page, decode.Invalid(err)
 	}
 	err = c.on(ctx, queue, func(q store.Queue) error {
 		if _, err := q.Inspect(ctx, store.Inspection{}); err != nil {
@@ -143,7 +143,7 @@ func (c *Client) List(ctx context.Context, queue string, filter Filter) (page Pa
 		}
 		records, next, err := q.List(ctx, string(filter.State), filter.Tenant, filter.Cursor, cmp.Or(filter.Limit, 100))
 		if errors.Is(err, store.ErrCursor) {
-			return invalid(err)
+			return decode.Invalid(err)
 		}
 		page.Next = next
 		for _, record := range records {

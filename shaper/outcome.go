@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hibiken/asynq"
+
+	"github.com/spillway-queue/spillway/internal/decode"
 )
 
 // Outcome is how one attempt ended.
@@ -52,7 +54,7 @@ var (
 
 // Permanent marks err as one that no retry can mend, so that the job goes dead.
 func Permanent(err error) error {
-	return markedError{cmp.Or(err, asynq.SkipRetry), asynq.SkipRetry}
+	return decode.Mark(cmp.Or(err, asynq.SkipRetry), asynq.SkipRetry)
 }
 
 // Throttled means that the provider asked for a slower pace. All workers hold the

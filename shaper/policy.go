@@ -87,7 +87,7 @@ const (
 // wraps [ErrInvalid].
 func (p Policy) Validate() error {
 	_, err := p.compile()
-	return invalid(err)
+	return decode.Invalid(err)
 }
 
 // MarshalJSON writes durations as text.
@@ -110,10 +110,10 @@ func (p Policy) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON refuses unknown keys and numbers that are not above zero.
 func (p *Policy) UnmarshalJSON(data []byte) error {
-	return invalid(decode.JSON(data, p))
+	return decode.Invalid(decode.JSON(data, p))
 }
 
 // UnmarshalJSON refuses unknown keys and numbers that are not above zero.
 func (p *TenantPolicy) UnmarshalJSON(data []byte) error {
-	return invalid(decode.JSON(data, p))
+	return decode.Invalid(decode.JSON(data, p))
 }

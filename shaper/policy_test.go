@@ -133,13 +133,13 @@ func TestTenantLimitsAreLayeredAndKeepTheirUsage(t *testing.T) {
 	equal(t, "after the upgrade", len(r.run(ms)), 3)
 	equal(t, "tenant", r.tenant("a"), TenantInfo{Name: "a", Plan: "pro", Weight: 7, Policy: &own, Status: Status{
 		Counts: Counts{Waiting: 4}, TimeToDrain: unknowable,
-		Limits: []Usage{{LimitQuota, "5/month fixed", 5, 0, february}, {Kind: LimitConcurrency, Limit: "9", Remaining: 9}},
+		Limits: []Usage{{LimitQuota, "5/month fixed", 5, 5, 0, february}, {Kind: LimitConcurrency, Limit: "9", Size: 9, Remaining: 9}},
 	}})
 
 	fails(t, r.SetTenant(ctx, "q", "b", TenantPolicy{Plan: "gold"}), ErrInvalid, `plan: is "gold", but the plans to choose from here are ["pro"]`)
 	fails(t, r.Declare(ctx, "q", Policy{}), ErrInvalid, `plans: no such plan as "pro", which tenants still use`)
 	r.ok(r.RemoveTenant(ctx, "q", "a"))
-	equal(t, "after removal", r.tenant("a").Limits[1], Usage{LimitQuota, "2/month fixed", 5, 0, february})
+	equal(t, "after removal", r.tenant("a").Limits[1], Usage{LimitQuota, "2/month fixed", 2, 5, 0, february})
 	r.ok(r.Declare(ctx, "q", Policy{}))
 	equal(t, "with no limits", len(r.run(ms)), 4)
 }

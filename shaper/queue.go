@@ -2,6 +2,7 @@ package shaper
 
 import (
 	"context"
+	"math"
 	"strconv"
 	"time"
 
@@ -25,10 +26,20 @@ func (c Counts) Unfinished() int {
 	return c.Scheduled + c.Waiting + c.Running
 }
 
+// Plus returns the sum of two counts.
+func (c Counts) Plus(other Counts) Counts {
+	return Counts{
+		c.Scheduled + other.Scheduled, c.Waiting + other.Waiting, c.Running + other.Running,
+		c.Done + other.Done, c.Dead + other.Dead, c.Expired + other.Expired, c.Cancelled + other.Cancelled,
+	}
+}
+
 // Status is the state of a queue or of one tenant.
 type Status struct {
 	Counts Counts
 	Paused bool
+	// PerSecond is its rate, or 0 if it has none.
+	PerSecond float64
 	// Hold is nil unless it is backing off from the provider.
 	Hold *Hold
 	// Limits has an entry for each rate, quota, concurrency and max_backlog in force.
@@ -39,12 +50,24 @@ type Status struct {
 	TimeToDrain time.Duration
 }
 
+// EffectiveRate returns the cost per second allowed now, after any pause or hold.
+func (s Status) EffectiveRate() (perSecond float64, limited bool) {
+	switch {
+	case s.Paused, s.Hold != nil && (s.Hold.Probing || !s.Hold.Until.IsZero()):
+		return 0, true
+	case s.Hold != nil:
+		return s.Hold.PerSecond, true
+	}
+	return s.PerSecond, s.PerSecond > 0
+}
+
 // Usage is how much of one limit is taken.
 type Usage struct {
 	Kind LimitKind `json:"kind"`
 	// Limit is in the policy's words, such as "5000/day".
 	Limit string `json:"limit"`
-	// For a rate, Used and Remaining divide its burst.
+	// Size is the limit as a number. For a rate it is the burst.
+	Size      int `json:"size"`
 	Used      int `json:"used"`
 	Remaining int `json:"remaining"`
 	// ResetsAt is when all of a rate or quota is free again, if nothing more starts.
@@ -59,6 +82,10 @@ type QueueInfo struct {
 	Workers int
 	// Tenants is the number of tenants with waiting jobs.
 	Tenants int
+	// HeldTenants is the number of tenants with a [Hold].
+	HeldTenants int
+	// OldestWait is about how long the longest-waiting job has waited.
+	OldestWait time.Duration
 	// Started is the lifetime total of cost granted. Its slope is the actual rate.
 	Started int
 }
@@ -70,6 +97,7 @@ func (c *Client) Queue(ctx context.Context, queue string) (info QueueInfo, err e
 		info = QueueInfo{
 			Name: queue, Status: statusOf(view.Queue, view.Now, queueDrain(view)),
 			Workers: view.Workers, Tenants: view.Tenants, Started: int(view.Started),
+			HeldTenants: view.Held, OldestWait: store.Duration(view.OldestWait),
 		}
 		return err
 	})
@@ -91,10 +119,11 @@ func statusOf(scope store.Scope, now store.Millis, drain time.Duration) Status {
 	status := Status{Counts: Counts(scope.Counts), Paused: scope.Paused, Hold: holdOf(scope.Brake, now), TimeToDrain: drain}
 	add := func(kind LimitKind, name string, size, used int, resets store.Millis) {
 		if size > 0 {
-			status.Limits = append(status.Limits, Usage{kind, name, used, max(0, size-used), resets.Time()})
+			status.Limits = append(status.Limits, Usage{kind, name, size, used, max(0, size-used), resets.Time()})
 		}
 	}
 	if b := scope.Bucket; b != nil {
+		status.PerSecond = math.Round(b.Rate*1e15) / 1e12 // as it was before it was stored per ms
 		add(LimitRate, b.Name, b.Burst, b.Burst-int(max(0, b.Tokens)), b.FullAt)
 	}
 	for _, q := range scope.Quotas {

@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -87,7 +88,7 @@ func (q Quota) compile(zones store.Zones) (store.QuotaRule, error) {
 		Jobs: q.Count == CountJobs, Stops: q.UpTo.firstStopped(),
 	}
 	rule.Meter = strconv.FormatInt(rule.Window, 10)
-	if err := firstError(
+	if err := cmp.Or(
 		decode.Under("limit", q.Limit.check()),
 		decode.Under("window", oneOf(q.Window, Rolling, Fixed)),
 		decode.Under("count", oneOf(q.Count, CountCost, CountJobs)),

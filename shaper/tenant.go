@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,7 +52,7 @@ func (c *Client) SetTenant(ctx context.Context, queue, tenant string, policy Ten
 		zones := store.Zones{}
 		rules, err := policy.compile(zones)
 		if err != nil {
-			return invalid(err)
+			return decode.Invalid(err)
 		}
 		source, err := json.Marshal(policy)
 		if err != nil {
@@ -60,7 +61,7 @@ func (c *Client) SetTenant(ctx context.Context, queue, tenant string, policy Ten
 		rules.Source = string(source)
 		if err = q.SetTenant(ctx, tenant, &rules, zones); errors.Is(err, store.ErrNoPlan) {
 			stored, err := q.Policy(ctx)
-			return firstError(err, invalid(unknownPlan(policy.Plan, slices.Sorted(maps.Keys(stored.Rules.Plans)))))
+			return cmp.Or(err, decode.Invalid(unknownPlan(policy.Plan, slices.Sorted(maps.Keys(stored.Rules.Plans)))))
 		}
 		return err
 	})
@@ -84,7 +85,7 @@ func (c *Client) ResumeTenant(ctx context.Context, queue, tenant string) error {
 
 func (c *Client) onTenant(ctx context.Context, queue, tenant string, call func(store.Queue) error) error {
 	if err := checkName(tenant); err != nil {
-		return invalid(decode.Under("tenant", err))
+		return decode.Invalid(decode.Under("tenant", err))
 	}
 	return c.on(ctx, queue, call)
 }

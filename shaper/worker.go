@@ -70,14 +70,14 @@ type Worker struct {
 // NewWorker checks config and returns a worker. It makes no call to Redis.
 func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
 	if client == nil || config.Handler == nil || len(config.Queues) == 0 {
-		return nil, invalid(errors.New("shaper: a worker needs a client, a Handler and Queues"))
+		return nil, decode.Invalid(errors.New("shaper: a worker needs a client, a Handler and Queues"))
 	}
-	if err := firstError(
+	if err := cmp.Or(
 		decode.Under("Slots", inRange(config.Slots, 1_000_000)),
 		decode.Under("Slack", inRange(config.Slack, 500*time.Millisecond)),
 		decode.Under("ShutdownTimeout", inRange(config.ShutdownTimeout, maxSpan)),
 	); err != nil {
-		return nil, invalid(fmt.Errorf("shaper: %w", err))
+		return nil, decode.Invalid(fmt.Errorf("shaper: %w", err))
 	}
 	config.Slots = cmp.Or(config.Slots, 1024)
 	config.Slack = cmp.Or(config.Slack, 10*time.Millisecond)
@@ -94,8 +94,8 @@ func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
 	w.stopped, w.stop = context.WithCancel(context.Background())
 	for _, name := range slices.Sorted(maps.Keys(config.Queues)) {
 		declared, err := newDeclaration(config.Queues[name])
-		if err = firstError(checkQueueName(name), err); err != nil {
-			return nil, invalid(fmt.Errorf("shaper: queue %q: %w", name, err))
+		if err = cmp.Or(checkQueueName(name), err); err != nil {
+			return nil, decode.Invalid(fmt.Errorf("shaper: queue %q: %w", name, err))
 		}
 		w.dispatchers = append(w.dispatchers, newDispatcher(w, name, declared))
 	}

@@ -18,14 +18,16 @@ type Inspection struct {
 
 // View is a queue at one instant.
 type View struct {
-	Now     Millis  `json:"now"`
-	Queue   Scope   `json:"-"`
-	Started float64 `json:"started"`  // lifetime cost
-	RunTime float64 `json:"run_time"` // recent mean
-	Tenants int     `json:"tenants"`  // with waiting jobs
-	Workers int     `json:"workers"`
-	Slots   int     `json:"slots"`
-	Rivals  []Scope `json:"-"`
+	Now        Millis  `json:"now"`
+	Queue      Scope   `json:"-"`
+	Started    float64 `json:"started"`  // lifetime cost
+	RunTime    float64 `json:"run_time"` // recent mean
+	Tenants    int     `json:"tenants"`  // with waiting jobs
+	Held       int     `json:"held"`     // tenants with a brake
+	OldestWait float64 `json:"oldest_wait"`
+	Workers    int     `json:"workers"`
+	Slots      int     `json:"slots"`
+	Rivals     []Scope `json:"-"`
 
 	Tenant   Scope     `json:"-"`
 	Job      *Record   `json:"-"`

@@ -36,7 +36,7 @@ end
 
 function brake.lapses_at(scope)
   local state, _, ceiling, doubling = scope.state.brake, terms(scope)
-  return state.from + doubling * math.log(ceiling / state.factor) / math.log(2)
+  return max(state.from, state.hold) + doubling * math.log(ceiling / min(state.factor, state.open and WARM_START or ceiling)) / math.log(2)
 end
 
 function brake.earliest(scope, job, at)

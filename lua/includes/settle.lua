@@ -46,7 +46,7 @@ function settle.apply(job, report)
   if report.error then
     record_failure(job, report.outcome, report.error, report.unknown)
   end
-  job.result = report.result
+  job.result = report.result or job.result
   outcomes[report.outcome](job, report)
 end
 

@@ -34,7 +34,7 @@ function tenants.get(name)
     local text = redis.call("GET", prefix .. "tenant:" .. name)
     local state = text and cjson.decode(text)
       or { waiting = 0, scheduled = 0, running = 0, dead = 0, lanes = {}, meters = {} }
-    tenant = { name = name, rules = rules_of(name), state = state, was_waiting = state.waiting }
+    tenant = { name = name, rules = rules_of(name), state = state, was_waiting = state.waiting, was_braked = state.brake }
     limits.follow_clock(tenant)
     tenants.loaded[name] = tenant
   end
@@ -67,6 +67,11 @@ function tenants.save()
       redis.call("SET", key, cjson.encode(state))
     else
       redis.call("SET", key, cjson.encode(state), "PX", int(max(TENANT_LINGER, ceil(limits.lapses_at(tenant) - now))))
+    end
+    if state.brake and state.brake.kind ~= "warm_up" then
+      redis.call("ZADD", prefix .. "held", int(ceil(brake.lapses_at(tenant))), tenant.name)
+    elseif tenant.was_braked then
+      redis.call("ZREM", prefix .. "held", tenant.name)
     end
     if state.waiting == 0 and tenant.was_waiting > 0 then
       emptied[#emptied + 1] = tenant.name
