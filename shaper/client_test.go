@@ -14,15 +14,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 )
-
-func fails(tb testing.TB, err, kind error, text string) {
-	tb.Helper()
-	if err == nil || (kind != nil && !errors.Is(err, kind)) || !strings.Contains(err.Error(), text) {
-		tb.Errorf("got error %v, want %v with %q", err, kind, text)
-	}
-}
 
 func refusal(tb testing.TB, err error) RefusedError {
 	tb.Helper()
@@ -42,10 +36,10 @@ func TestAJobComesBackAsItWent(t *testing.T) {
 	}
 	receipt, err := r.Enqueue(t.Context(), job)
 	r.ok(err)
-	equal(t, "receipt", receipt, Receipt{ID: job.ID})
-	equal(t, "job", r.info(job.ID).Job, job)
-	equal(t, "started", r.run(Day), starts{{time.Minute, job.ID, job.Tenant, 7}})
-	equal(t, "payload once done", len(r.info(job.ID).Payload), 0)
+	expect.Equal(t, "receipt", receipt, Receipt{ID: job.ID})
+	expect.Equal(t, "job", r.info(job.ID).Job, job)
+	expect.Equal(t, "started", r.run(Day), starts{{time.Minute, job.ID, job.Tenant, 7}})
+	expect.Equal(t, "payload once done", len(r.info(job.ID).Payload), 0)
 }
 
 func TestAnIDIsTakenOnce(t *testing.T) {
@@ -55,14 +49,14 @@ func TestAnIDIsTakenOnce(t *testing.T) {
 	for range 2 { // waiting, then done
 		receipt, err := r.try(job)
 		r.ok(err)
-		equal(t, "receipt", receipt, Receipt{ID: "j", Repeat: true})
+		expect.Equal(t, "receipt", receipt, Receipt{ID: "j", Repeat: true})
 		_, err = r.try(Job{ID: "j", Tenant: "b", Payload: job.Payload})
-		fails(t, err, ErrConflict, `"j"`)
+		expect.Error(t, err, ErrConflict, `"j"`)
 		_, err = r.try(Job{ID: "j", Tenant: "a"})
-		fails(t, err, ErrConflict, `"j"`)
+		expect.Error(t, err, ErrConflict, `"j"`)
 		r.run(time.Second)
 	}
-	equal(t, "counts", r.status().Counts, Counts{Done: 1})
+	expect.Equal(t, "counts", r.status().Counts, Counts{Done: 1})
 }
 
 func TestAReusedIDDoesNotTakeItsOldPlace(t *testing.T) {
@@ -72,8 +66,8 @@ func TestAReusedIDDoesNotTakeItsOldPlace(t *testing.T) {
 	r.add(1, Job{ID: "j0", Payload: []byte("new")})
 	page, err := r.List(t.Context(), "q", Filter{State: Waiting})
 	r.ok(err)
-	equal(t, "listed", len(page.Jobs), 2)
-	equal(t, "order", r.run(time.Second).ids(), "j1 j0")
+	expect.Equal(t, "listed", len(page.Jobs), 2)
+	expect.Equal(t, "order", r.run(time.Second).ids(), "j1 j0")
 }
 
 // hook runs around each script call of a client.
@@ -100,12 +94,12 @@ func TestEnqueueManyGivesAResultPerJobInFewRoundTrips(t *testing.T) {
 	jobs := append(slices.Repeat([]Job{{Queue: "q"}}, 500),
 		Job{Queue: "q", ID: "x"}, Job{Queue: "q", ID: "x"}, Job{Queue: "q", Cost: -1}, Job{Queue: "other"})
 	results, err := r.EnqueueMany(t.Context(), jobs)
-	fails(t, err, ErrInvalid, "2 of 504 jobs were not accepted; jobs[502]: cost")
-	equal(t, "round trips", trips.Load(), 3)
-	equal(t, "the twins", results[500:502], []Result{{Receipt: Receipt{ID: "x"}}, {Receipt: Receipt{ID: "x", Repeat: true}}})
-	fails(t, results[503].Err, ErrUnknownQueue, `unknown queue "other"; the queues are: q`)
-	equal(t, "waiting", r.status().Counts.Waiting, 501)
-	equal(t, "type", r.info(results[0].ID).Type, "default")
+	expect.Error(t, err, ErrInvalid, "2 of 504 jobs were not accepted; jobs[502]: cost")
+	expect.Equal(t, "round trips", trips.Load(), 3)
+	expect.Equal(t, "the twins", results[500:502], []Result{{Receipt: Receipt{ID: "x"}}, {Receipt: Receipt{ID: "x", Repeat: true}}})
+	expect.Error(t, results[503].Err, ErrUnknownQueue, `unknown queue "other"; the queues are: q`)
+	expect.Equal(t, "waiting", r.status().Counts.Waiting, 501)
+	expect.Equal(t, "type", r.info(results[0].ID).Type, "default")
 }
 
 func TestAnEnqueueThatIsSentTwiceStoresOneJob(t *testing.T) {
@@ -114,8 +108,8 @@ func TestAnEnqueueThatIsSentTwiceStoresOneJob(t *testing.T) {
 	r.rdb.AddHook(hook(func(run func() error) error { return errors.Join(run(), run()) }))
 	receipt, err := r.try(Job{Key: "k"})
 	r.ok(err)
-	equal(t, "repeat", receipt.Repeat, false)
-	equal(t, "waiting", r.status().Counts.Waiting, 2)
+	expect.Equal(t, "repeat", receipt.Repeat, false)
+	expect.Equal(t, "waiting", r.status().Counts.Waiting, 2)
 }
 
 func TestBadJobsAreRefusedByField(t *testing.T) {
@@ -133,13 +127,13 @@ func TestBadJobsAreRefusedByField(t *testing.T) {
 		"headers: want UTF-8 text":   {Headers: map[string]string{"h": strings.Repeat("x", maxHeaders)}},
 	} {
 		_, err := r.try(job)
-		fails(t, err, ErrInvalid, want)
+		expect.Error(t, err, ErrInvalid, want)
 	}
 	_, err := r.Enqueue(t.Context(), Job{Queue: "a}b", Type: "t"})
-	fails(t, err, ErrInvalid, `queue: is "a}b"`)
+	expect.Error(t, err, ErrInvalid, `queue: is "a}b"`)
 	_, err = r.Enqueue(t.Context(), Job{Queue: "q"})
-	fails(t, err, ErrInvalid, "type: is missing")
-	equal(t, "counts", r.status().Counts, Counts{})
+	expect.Error(t, err, ErrInvalid, "type: is missing")
+	expect.Equal(t, "counts", r.status().Counts, Counts{})
 }
 
 func TestACallEndsWithItsContextEvenIfRedisHangs(t *testing.T) {
@@ -158,8 +152,8 @@ func TestACallEndsWithItsContextEvenIfRedisHangs(t *testing.T) {
 		cancel()
 	}()
 	receipt, err := client.Enqueue(ctx, Job{Queue: "q", Type: "t"})
-	fails(t, err, context.Canceled, `queue "q"`)
-	equal(t, "the receipt has an id to try again with", receipt.ID != "", true)
+	expect.Error(t, err, context.Canceled, `queue "q"`)
+	expect.Equal(t, "the receipt has an id to try again with", receipt.ID != "", true)
 	(<-accepted).Close()
 }
 
@@ -180,15 +174,15 @@ func TestMaxBacklogIsExactUnderARace(t *testing.T) {
 		})
 	}
 	producers.Wait()
-	equal(t, "accepted, refused", []int32{accepted.Load(), refused.Load()}, []int32{100, 900})
-	equal(t, "waiting", r.status().Counts.Waiting, 100)
+	expect.Equal(t, "accepted, refused", []int32{accepted.Load(), refused.Load()}, []int32{100, 900})
+	expect.Equal(t, "waiting", r.status().Counts.Waiting, 100)
 }
 
 func TestOneTenantsFullBacklogRefusesNoOther(t *testing.T) {
 	r := newRig(t, `{"tenant_defaults": {"max_backlog": 2}}`)
 	r.add(2, Job{Tenant: "a", Delay: time.Hour})
 	_, err := r.try(Job{Tenant: "a"})
-	equal(t, "refusal", refusal(t, err), RefusedError{RefusedBacklog, "2", ScopeTenant, time.Second})
+	expect.Equal(t, "refusal", refusal(t, err), RefusedError{RefusedBacklog, "2", ScopeTenant, time.Second})
 	r.add(2, Job{Tenant: "b"})
 }
 
@@ -197,20 +191,20 @@ func TestPerKeySaysWhenToTryAgain(t *testing.T) {
 	r.add(1, Job{Key: "phone"})
 	r.advance(20 * time.Second)
 	_, err := r.try(Job{Key: "phone"})
-	equal(t, "too soon", refusal(t, err), RefusedError{RefusedPerKey, "1/min", ScopeQueue, 40 * time.Second})
+	expect.Equal(t, "too soon", refusal(t, err), RefusedError{RefusedPerKey, "1/min", ScopeQueue, 40 * time.Second})
 	r.add(1, Job{Key: "another"})
 	r.add(5, Job{})
 	r.advance(40 * time.Second)
 	r.add(1, Job{Key: "phone"}) // the refusal spent nothing
 	r.advance(time.Minute)
 	_, err = r.try(Job{Key: "phone"})
-	equal(t, "too many", refusal(t, err), RefusedError{RefusedPerKey, "2/h", ScopeQueue, 58 * time.Minute})
+	expect.Equal(t, "too many", refusal(t, err), RefusedError{RefusedPerKey, "2/h", ScopeQueue, 58 * time.Minute})
 }
 
 func TestACostThatCanNeverFitIsRefused(t *testing.T) {
 	r := newRig(t, `{"tenant_defaults": {"quotas": [{"limit": "10/day", "up_to": "normal"}]}}`)
 	_, err := r.try(Job{Cost: 11})
-	equal(t, "refusal", refusal(t, err), RefusedError{Reason: RefusedCost, Limit: "10/day up to normal", Scope: ScopeTenant})
+	expect.Equal(t, "refusal", refusal(t, err), RefusedError{Reason: RefusedCost, Limit: "10/day up to normal", Scope: ScopeTenant})
 	r.add(1, Job{Cost: 11, Priority: High})
 }
 
@@ -222,18 +216,18 @@ func TestCancelRetryAndDeleteRespectTheState(t *testing.T) {
 	jobs := r.claim(3)
 	r.settle(report(jobs[0], OutcomeDone), report(jobs[1], OutcomePermanent))
 
-	fails(t, r.Cancel(ctx, "q", "j2"), ErrJobState, `cannot cancel "j2", which is running`)
-	fails(t, r.Delete(ctx, "q", "j2"), ErrJobState, "running")
-	fails(t, r.Retry(ctx, "q", "j0"), ErrJobState, "done")
-	fails(t, r.Cancel(ctx, "q", "nobody"), ErrJobNotFound, "nobody")
+	expect.Error(t, r.Cancel(ctx, "q", "j2"), ErrJobState, `cannot cancel "j2", which is running`)
+	expect.Error(t, r.Delete(ctx, "q", "j2"), ErrJobState, "running")
+	expect.Error(t, r.Retry(ctx, "q", "j0"), ErrJobState, "done")
+	expect.Error(t, r.Cancel(ctx, "q", "nobody"), ErrJobNotFound, "nobody")
 	for _, id := range []string{"j0", "j1", "j3"} {
 		r.ok(r.Delete(ctx, "q", id))
 		_, err := r.Job(ctx, "q", id)
-		fails(t, err, ErrJobNotFound, id)
+		expect.Error(t, err, ErrJobNotFound, id)
 	}
 	r.ok(r.Retry(ctx, "q", "later"))
-	equal(t, "counts", r.status().Counts, Counts{Waiting: 1, Running: 1, Done: 1, Cancelled: 1})
-	equal(t, "started", r.run(ms).ids(), "later")
+	expect.Equal(t, "counts", r.status().Counts, Counts{Waiting: 1, Running: 1, Done: 1, Cancelled: 1})
+	expect.Equal(t, "started", r.run(ms).ids(), "later")
 }
 
 func TestListPagesThroughEachState(t *testing.T) {
@@ -265,8 +259,8 @@ func TestListPagesThroughEachState(t *testing.T) {
 			}
 			filter.Cursor = page.Next
 		}
-		equal(t, string(filter.State), strings.Join(ids, " "), want)
+		expect.Equal(t, string(filter.State), strings.Join(ids, " "), want)
 	}
 	_, err := r.List(t.Context(), "q", Filter{State: Waiting, Cursor: "?"})
-	fails(t, err, ErrInvalid, "cursor")
+	expect.Error(t, err, ErrInvalid, "cursor")
 }

@@ -3,6 +3,8 @@ package shaper
 import (
 	"testing"
 	"time"
+
+	"github.com/spillway-queue/spillway/internal/expect"
 )
 
 // link feeds a redisClock calls to a Redis whose clock is some way ahead.
@@ -27,13 +29,13 @@ func TestTheClockTrustsTheQuickestRecentReply(t *testing.T) {
 	t.Parallel()
 	l := link{now: time.Now(), ahead: time.Hour}
 	l.call(25*ms, 25*ms)
-	equal(t, "on a 50ms link", []time.Duration{l.lateness(), l.horizon(), l.lead(testSlack)}, []time.Duration{25 * ms, 170 * ms, 0})
+	expect.Equal(t, "on a 50ms link", []time.Duration{l.lateness(), l.horizon(), l.lead(testSlack)}, []time.Duration{25 * ms, 170 * ms, 0})
 	l.call(25*ms, 20*ms)
 	l.call(25*ms, 90*ms)
-	equal(t, "after a quick and a slow one", l.lateness(), 20*ms)
+	expect.Equal(t, "after a quick and a slow one", l.lateness(), 20*ms)
 	l.now = l.now.Add(offsetMemory)
 	l.call(25*ms, 30*ms)
-	equal(t, "once the quick one is old", l.lateness(), 30*ms)
+	expect.Equal(t, "once the quick one is old", l.lateness(), 30*ms)
 }
 
 func TestTheClockFollowsAStepAtOnce(t *testing.T) {
@@ -41,7 +43,7 @@ func TestTheClockFollowsAStepAtOnce(t *testing.T) {
 	l := link{now: time.Now()}
 	for _, l.ahead = range []time.Duration{0, time.Minute, -time.Minute} {
 		l.call(ms, ms)
-		equal(t, "lateness", l.lateness(), ms)
+		expect.Equal(t, "lateness", l.lateness(), ms)
 	}
 }
 
@@ -50,8 +52,8 @@ func TestSlowRepliesPutSlotsOffButOneStallDoesNot(t *testing.T) {
 	l := link{now: time.Now()}
 	l.call(ms/10, ms/10)
 	l.call(ms/10, 2*time.Second)
-	near(t, "horizon after a freeze", l.horizon(), baseHorizon, 10*ms)
-	near(t, "lead after a freeze", l.lead(testSlack), 0, ms)
+	expect.Near(t, "horizon after a freeze", l.horizon(), baseHorizon, 10*ms)
+	expect.Near(t, "lead after a freeze", l.lead(testSlack), 0, ms)
 	for range 30 {
 		l.call(ms/10, 30*ms)
 	}
@@ -63,7 +65,7 @@ func TestSlowRepliesPutSlotsOffButOneStallDoesNot(t *testing.T) {
 func TestBackoffDoublesWithJitter(t *testing.T) {
 	t.Parallel()
 	for n, want := range map[int]time.Duration{1: time.Second, 2: 2 * time.Second, 10: 512 * time.Second, 999: time.Hour} {
-		near(t, "delay", backoff(n, nil), want, want/4)
+		expect.Near(t, "delay", backoff(n, nil), want, want/4)
 	}
-	equal(t, "two delays are the same", backoff(9, nil) == backoff(9, nil), false)
+	expect.Equal(t, "two delays are the same", backoff(9, nil) == backoff(9, nil), false)
 }

@@ -3,6 +3,8 @@ package shaper
 import (
 	"testing"
 	"time"
+
+	"github.com/spillway-queue/spillway/internal/expect"
 )
 
 func TestAJobSaysWhyItWaits(t *testing.T) {
@@ -20,7 +22,7 @@ func TestAJobSaysWhyItWaits(t *testing.T) {
 			r.staff()
 			r.add(2, Job{ID: "j"})
 			r.claim(1)
-			equal(t, "wait", r.info("j1").WaitingFor, &want)
+			expect.Equal(t, "wait", r.info("j1").WaitingFor, &want)
 		})
 	}
 }
@@ -30,14 +32,14 @@ func TestWaitsThatAreNoLimit(t *testing.T) {
 	r.add(2, Job{ID: "j"})
 	r.add(1, Job{ID: "later", Delay: time.Hour})
 	r.settle(failure(r.claim(1)[0], time.Minute))
-	equal(t, "retry", r.info("j0").WaitingFor, &Wait{Kind: LimitBackoff, Until: r.now().Add(time.Minute)})
-	equal(t, "nobody there", r.info("j1").WaitingFor, &Wait{Kind: LimitWorker})
+	expect.Equal(t, "retry", r.info("j0").WaitingFor, &Wait{Kind: LimitBackoff, Until: r.now().Add(time.Minute)})
+	expect.Equal(t, "nobody there", r.info("j1").WaitingFor, &Wait{Kind: LimitWorker})
 	r.staff()
-	equal(t, "delay", r.info("later").WaitingFor.Kind, LimitSchedule)
-	equal(t, "its eta", r.info("later").ETA, r.now().Add(time.Hour))
+	expect.Equal(t, "delay", r.info("later").WaitingFor.Kind, LimitSchedule)
+	expect.Equal(t, "its eta", r.info("later").ETA, r.now().Add(time.Hour))
 	r.ok(r.PauseTenant(t.Context(), "q", ""))
-	equal(t, "paused", r.info("j1").WaitingFor.String(), "tenant paused")
-	equal(t, "its eta", r.info("j1").ETA, time.Time{})
+	expect.Equal(t, "paused", r.info("j1").WaitingFor.String(), "tenant paused")
+	expect.Equal(t, "its eta", r.info("j1").ETA, time.Time{})
 }
 
 func TestTheETAIsCloseToTheRealStart(t *testing.T) {
@@ -69,7 +71,7 @@ func TestTheETAIsCloseToTheRealStart(t *testing.T) {
 			for what, pair := range map[string][2]time.Duration{
 				"eta": {eta, own[len(own)-50].at}, "tenant's drain": {tenant, own[len(own)-1].at}, "queue's drain": {queue, got[len(got)-1].at},
 			} {
-				near(t, what, pair[0], pair[1], pair[1]/10)
+				expect.Near(t, what, pair[0], pair[1], pair[1]/10)
 			}
 		})
 	}
@@ -83,5 +85,5 @@ func TestTheETASamplesManyTenants(t *testing.T) {
 	r.add(10, Job{ID: "j", Tenant: "me"})
 	eta := r.info("j9").ETA.Sub(r.now())
 	actual := r.run(time.Hour).of("me")[9].at
-	near(t, "eta", eta, actual, actual/10)
+	expect.Near(t, "eta", eta, actual, actual/10)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hibiken/asynq"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 	"github.com/spillway-queue/spillway/internal/store"
 )
@@ -37,8 +38,8 @@ func TestErrorsNameTheirOutcome(t *testing.T) {
 		OutcomeThrottled: Throttled(0), OutcomeDeferred: RetryAt(time.Now()), OutcomeBroken: ErrAccountBroken,
 	} {
 		got, unknown := judge(fmt.Errorf("wrapped: %w", err), nil)
-		equal(t, "outcome", got, want)
-		equal(t, "unknown", unknown, want == OutcomeFailed)
+		expect.Equal(t, "outcome", got, want)
+		expect.Equal(t, "unknown", unknown, want == OutcomeFailed)
 	}
 }
 
@@ -51,16 +52,16 @@ func TestThrottlingHoldsThenHalvesTheRateWhichClimbsBack(t *testing.T) {
 	}
 	r.settle(throttles...)
 	until := r.now().Add(10 * time.Second)
-	equal(t, "hold", r.status().Hold, &Hold{HoldThrottled, "attempt 1", until, false, 50})
-	equal(t, "wait", r.info("j0").WaitingFor, &Wait{LimitHold, ScopeQueue, "throttled", "attempt 1", until})
+	expect.Equal(t, "hold", r.status().Hold, &Hold{HoldThrottled, "attempt 1", until, false, 50})
+	expect.Equal(t, "wait", r.info("j0").WaitingFor, &Wait{LimitHold, ScopeQueue, "throttled", "attempt 1", until})
 
 	got := r.run(11 * time.Second)
-	equal(t, "first", got[0], start{10 * time.Second, "j0", "", 1})
-	near(t, "in the first second", len(got), 53, 2)
-	near(t, "with no burst", got.bucket(55), 1, 0.01)
+	expect.Equal(t, "first", got[0], start{10 * time.Second, "j0", "", 1})
+	expect.Near(t, "in the first second", len(got), 53, 2)
+	expect.Near(t, "with no burst", got.bucket(55), 1, 0.01)
 	r.run(9 * time.Second)
-	near(t, "ten seconds on", len(r.run(time.Second)), 101, 3)
-	equal(t, "hold at the end", r.status().Hold, nil)
+	expect.Near(t, "ten seconds on", len(r.run(time.Second)), 101, 3)
+	expect.Equal(t, "hold at the end", r.status().Hold, nil)
 }
 
 func TestInTenantScopeOnlyThatTenantIsHeld(t *testing.T) {
@@ -68,9 +69,9 @@ func TestInTenantScopeOnlyThatTenantIsHeld(t *testing.T) {
 	r.addTenants(2, 200)
 	r.settle(pushback(r.claim(1)[0], OutcomeThrottled, 10*time.Second))
 	got := r.run(11 * time.Second)
-	near(t, "the held tenant's first", got.of("t0")[0].at, 10050*ms, 50*ms)
-	near(t, "all", len(got), 110, 1)
-	equal(t, "the queue's hold", r.status().Hold, nil)
+	expect.Near(t, "the held tenant's first", got.of("t0")[0].at, 10050*ms, 50*ms)
+	expect.Near(t, "all", len(got), 110, 1)
+	expect.Equal(t, "the queue's hold", r.status().Hold, nil)
 }
 
 func TestTheRateSettlesNearWhatTheProviderAllows(t *testing.T) {
@@ -90,8 +91,8 @@ func TestTheRateSettlesNearWhatTheProviderAllows(t *testing.T) {
 			}
 			r.add(1500, Job{})
 			r.run(1500 * time.Second / 40)
-			equal(t, "counts", r.status().Counts, Counts{Done: 1500})
-			near(t, "throttled", throttled, 23, 22)
+			expect.Equal(t, "counts", r.status().Counts, Counts{Done: 1500})
+			expect.Near(t, "throttled", throttled, 23, 22)
 		})
 	}
 }
@@ -104,16 +105,16 @@ func TestAnOutageCostsOnlyProbes(t *testing.T) {
 			r.addTenants(2, 300)
 			r.answer(outcome, all)
 			r.run(time.Minute)
-			near(t, "probes in the next hour", len(r.run(time.Hour)), 240, 1)
+			expect.Near(t, "probes in the next hour", len(r.run(time.Hour)), 240, 1)
 			hold := r.status().Hold
-			equal(t, "hold", fmt.Sprint(hold.Kind, hold.Probing), fmt.Sprint(want, true))
+			expect.Equal(t, "hold", fmt.Sprint(hold.Kind, hold.Probing), fmt.Sprint(want, true))
 
 			r.provider = nil
 			got := r.run(5 * time.Minute)
 			if gap := got[2].at - got[1].at; gap < 70*ms {
 				t.Errorf("recovery begins %v apart, want a warm-up", gap)
 			}
-			equal(t, "counts", r.status().Counts, Counts{Done: 600})
+			expect.Equal(t, "counts", r.status().Counts, Counts{Done: 600})
 		})
 	}
 }
@@ -123,12 +124,12 @@ func TestOneTenantsBadJobsStopNoOther(t *testing.T) {
 	r.answer(OutcomeFailed, func(job store.Job) bool { return job.Tenant == "bad" })
 	r.add(500, Job{Tenant: "bad"})
 	r.run(time.Minute)
-	equal(t, "alone, it opens the circuit", r.status().Hold.Probing, true)
+	expect.Equal(t, "alone, it opens the circuit", r.status().Hold.Probing, true)
 	r.origin = r.now()
 	r.add(100, Job{Tenant: "good"})
 	got := r.run(2100 * ms).of("good")
-	equal(t, "good jobs at their fair share", len(got), 100)
-	near(t, "the first", got[0].at, 0, 10*ms)
+	expect.Equal(t, "good jobs at their fair share", len(got), 100)
+	expect.Near(t, "the first", got[0].at, 0, 10*ms)
 }
 
 func TestBadJobsAtTheHeadCannotKeepTheCircuitOpen(t *testing.T) {
@@ -137,25 +138,25 @@ func TestBadJobsAtTheHeadCannotKeepTheCircuitOpen(t *testing.T) {
 	r.add(2, Job{Priority: High})
 	r.add(1, Job{ID: "good"})
 	r.run(10 * time.Minute)
-	equal(t, "state", r.info("good").State, Done)
+	expect.Equal(t, "state", r.info("good").State, Done)
 }
 
 func TestOneFailingJobIsNoOutage(t *testing.T) {
 	r := newRig(t, `{"retries": 30}`)
 	r.answer(OutcomeFailed, all)
 	r.add(1, Job{ID: "j"})
-	equal(t, "attempts", len(r.run(time.Minute)), 31)
-	equal(t, "history kept", len(r.info("j").Failures), 10)
-	equal(t, "hold", r.status().Hold, nil)
+	expect.Equal(t, "attempts", len(r.run(time.Minute)), 31)
+	expect.Equal(t, "history kept", len(r.info("j").Failures), 10)
+	expect.Equal(t, "hold", r.status().Hold, nil)
 }
 
 func TestFreeRetriesEndWithThePatience(t *testing.T) {
 	r := newRig(t, `{"retries": 0, "patience": "1h"}`)
 	r.provider = func(job store.Job) store.Report { return pushback(job, OutcomeDeferred, 25*time.Minute) }
 	r.add(1, Job{ID: "j"})
-	equal(t, "starts", r.run(Day).times(), []time.Duration{0, 25 * time.Minute, 50 * time.Minute, 75 * time.Minute})
-	equal(t, "state", r.info("j").State, Dead)
-	equal(t, "hold", r.status().Hold, nil)
+	expect.Equal(t, "starts", r.run(Day).times(), []time.Duration{0, 25 * time.Minute, 50 * time.Minute, 75 * time.Minute})
+	expect.Equal(t, "state", r.info("j").State, Dead)
+	expect.Equal(t, "hold", r.status().Hold, nil)
 }
 
 func TestAnOperatorCanClearAHold(t *testing.T) {
@@ -164,13 +165,13 @@ func TestAnOperatorCanClearAHold(t *testing.T) {
 		r := rigOn(t, redistest.Client(t), `{"throttle_scope": "`+string(scope)+`"}`)
 		r.add(5, Job{})
 		r.settle(pushback(r.claim(1)[0], OutcomeThrottled, time.Hour))
-		equal(t, "held", len(r.run(time.Minute)), 0)
+		expect.Equal(t, "held", len(r.run(time.Minute)), 0)
 		if scope == ScopeQueue {
 			r.ok(r.ClearHold(t.Context(), "q"))
 		} else {
 			r.ok(r.ClearTenantHold(t.Context(), "q", ""))
 		}
-		equal(t, "cleared", len(r.run(ms)), 5)
+		expect.Equal(t, "cleared", len(r.run(ms)), 5)
 	}
 }
 
@@ -178,9 +179,9 @@ func TestWarmUpRampsAfterIdling(t *testing.T) {
 	r := newRig(t, `{"rate": "16/s", "burst": 50, "warm_up": "30s"}`)
 	for range 2 {
 		r.add(400, Job{})
-		near(t, "first five seconds", len(r.run(5*time.Second)), 12, 1)
+		expect.Near(t, "first five seconds", len(r.run(5*time.Second)), 12, 1)
 		r.run(25 * time.Second)
-		near(t, "once warm", len(r.run(5*time.Second)), 80+25, 26)
+		expect.Near(t, "once warm", len(r.run(5*time.Second)), 80+25, 26)
 		r.run(time.Hour)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 	"github.com/spillway-queue/spillway/internal/store"
 )
@@ -25,10 +26,10 @@ func TestARepeatedClaimReplaysItsGrants(t *testing.T) {
 	first := r.exchange(claim)
 	r.advance(time.Second)
 	second := r.exchange(claim)
-	equal(t, "replayed", []bool{first.Replayed, second.Replayed}, []bool{false, true})
-	equal(t, "grants", second.Grants, first.Grants)
-	equal(t, "a straggler's grants", len(r.exchange(old).Grants), 0)
-	equal(t, "counts", r.status().Counts, Counts{Done: 1, Running: 2, Waiting: 6})
+	expect.Equal(t, "replayed", []bool{first.Replayed, second.Replayed}, []bool{false, true})
+	expect.Equal(t, "grants", second.Grants, first.Grants)
+	expect.Equal(t, "a straggler's grants", len(r.exchange(old).Grants), 0)
+	expect.Equal(t, "counts", r.status().Counts, Counts{Done: 1, Running: 2, Waiting: 6})
 }
 
 func TestALapsedLeasePassesOnAndUsesNoRetry(t *testing.T) {
@@ -36,17 +37,17 @@ func TestALapsedLeasePassesOnAndUsesNoRetry(t *testing.T) {
 	r.add(2, Job{ID: "j"})
 	old := r.claim(1)[0]
 	r.advance(leaseLength - ms)
-	equal(t, "lapsed early", r.sweep().Lapsed, 0)
+	expect.Equal(t, "lapsed early", r.sweep().Lapsed, 0)
 	r.advance(ms)
-	equal(t, "lapsed", r.sweep().Lapsed, 1)
+	expect.Equal(t, "lapsed", r.sweep().Lapsed, 1)
 	taken := r.claim(1)[0]
-	equal(t, "it kept its place", taken.ID, "j0")
+	expect.Equal(t, "it kept its place", taken.ID, "j0")
 
 	lost, err := r.q.Renew(t.Context(), []store.Lease{report(taken, "").Lease, report(old, "").Lease}, leaseLength)
 	r.ok(err)
-	equal(t, "lost leases", lost, []int{1})
-	equal(t, "states", r.settle(report(old, OutcomePermanent), report(taken, OutcomeDone)), []string{"lost", "done"})
-	equal(t, "history", r.info("j0").Failures, []Failure{{r.origin, OutcomeCrashed, "its worker stopped answering", true}})
+	expect.Equal(t, "lost leases", lost, []int{1})
+	expect.Equal(t, "states", r.settle(report(old, OutcomePermanent), report(taken, OutcomeDone)), []string{"lost", "done"})
+	expect.Equal(t, "history", r.info("j0").Failures, []Failure{{r.origin, OutcomeCrashed, "its worker stopped answering", true}})
 }
 
 func TestARenewedLeaseHolds(t *testing.T) {
@@ -57,9 +58,9 @@ func TestARenewedLeaseHolds(t *testing.T) {
 		r.advance(10 * time.Second)
 		_, err := r.q.Renew(t.Context(), []store.Lease{report(job, "").Lease}, leaseLength)
 		r.ok(err)
-		equal(t, "lapsed", r.sweep().Lapsed, 0)
+		expect.Equal(t, "lapsed", r.sweep().Lapsed, 0)
 	}
-	equal(t, "state", r.settle(report(job, OutcomeDone)), []string{"done"})
+	expect.Equal(t, "state", r.settle(report(job, OutcomeDone)), []string{"done"})
 }
 
 func TestAJobThatKeepsKillingWorkersGoesDeadAlone(t *testing.T) {
@@ -73,8 +74,8 @@ func TestAJobThatKeepsKillingWorkersGoesDeadAlone(t *testing.T) {
 		r.advance(time.Second)
 		r.sweep()
 	}
-	equal(t, "states", []State{r.info("poison").State, r.info("bystander").State}, []State{Dead, Done})
-	equal(t, "attempts", r.info("poison").Attempts, 5)
+	expect.Equal(t, "states", []State{r.info("poison").State, r.info("bystander").State}, []State{Dead, Done})
+	expect.Equal(t, "attempts", r.info("poison").Attempts, 5)
 }
 
 func TestOnUnknownDeadRunsNoCrashedJobAgain(t *testing.T) {
@@ -83,24 +84,24 @@ func TestOnUnknownDeadRunsNoCrashedJobAgain(t *testing.T) {
 	r.claim(1)
 	r.advance(leaseLength)
 	r.sweep()
-	equal(t, "state", r.info("j").State, Dead)
+	expect.Equal(t, "state", r.info("j").State, Dead)
 }
 
 func TestRetriesPassTheLimitsAndEndInDeath(t *testing.T) {
 	r := newRig(t, `{"rate": "1/min", "retries": 5}`)
 	r.add(1, Job{ID: "j", Retries: new(1), Payload: []byte("kept")})
 	r.add(1, Job{ID: "next"})
-	equal(t, "first failure", r.settle(failure(r.claim(1)[0], time.Second)), []string{"scheduled"})
+	expect.Equal(t, "first failure", r.settle(failure(r.claim(1)[0], time.Second)), []string{"scheduled"})
 	r.advance(time.Second)
 	r.sweep()
-	equal(t, "inside the rate", len(r.claim(1)), 0)
+	expect.Equal(t, "inside the rate", len(r.claim(1)), 0)
 	r.advance(time.Minute)
-	equal(t, "second failure", r.settle(failure(r.claim(1)[0], time.Second)), []string{"dead"})
+	expect.Equal(t, "second failure", r.settle(failure(r.claim(1)[0], time.Second)), []string{"dead"})
 	dead := r.info("j")
-	equal(t, "dead job", []string{string(dead.Payload), dead.LastError()}, []string{"kept", "attempt 2"})
+	expect.Equal(t, "dead job", []string{string(dead.Payload), dead.LastError()}, []string{"kept", "attempt 2"})
 
 	r.ok(r.Retry(t.Context(), "q", "j"))
-	equal(t, "retried at the back", r.run(time.Hour).ids(), "next j")
+	expect.Equal(t, "retried at the back", r.run(time.Hour).ids(), "next j")
 }
 
 func TestScheduledJobsStartWhenDueAndInOrder(t *testing.T) {
@@ -110,8 +111,8 @@ func TestScheduledJobsStartWhenDueAndInOrder(t *testing.T) {
 	r.add(1, Job{ID: "soon", Delay: time.Minute})
 	r.add(1, Job{ID: "past", RunAt: r.now().Add(-time.Hour)})
 	got := r.run(Day)
-	equal(t, "order", got.ids(), "past soon z a")
-	equal(t, "starts", got.times(), []time.Duration{0, time.Minute, time.Hour, time.Hour})
+	expect.Equal(t, "order", got.ids(), "past soon z a")
+	expect.Equal(t, "starts", got.times(), []time.Duration{0, time.Minute, time.Hour, time.Hour})
 }
 
 func TestJobsExpireRatherThanStartLate(t *testing.T) {
@@ -119,9 +120,9 @@ func TestJobsExpireRatherThanStartLate(t *testing.T) {
 	r.add(3, Job{ID: "j", TTL: 90 * time.Second})
 	r.add(1, Job{ID: "lasting"})
 	got := r.run(time.Hour)
-	equal(t, "started", got.ids(), "j0 j1 lasting")
-	equal(t, "expiry took no slot", got[2].at, 2*time.Minute)
-	equal(t, "counts", r.status().Counts, Counts{Done: 3, Expired: 1})
+	expect.Equal(t, "started", got.ids(), "j0 j1 lasting")
+	expect.Equal(t, "expiry took no slot", got[2].at, 2*time.Minute)
+	expect.Equal(t, "counts", r.status().Counts, Counts{Done: 3, Expired: 1})
 }
 
 func TestExpiryGoesOnWhilePaused(t *testing.T) {
@@ -130,8 +131,8 @@ func TestExpiryGoesOnWhilePaused(t *testing.T) {
 	r.add(300, Job{ExpiresAt: r.now().Add(time.Minute)})
 	r.advance(time.Minute)
 	r.sweep()
-	equal(t, "counts", r.status().Counts, Counts{Expired: 300})
-	equal(t, "lanes left", r.rdb.Exists(t.Context(), r.key("lane:normal:")).Val(), 0)
+	expect.Equal(t, "counts", r.status().Counts, Counts{Expired: 300})
+	expect.Equal(t, "lanes left", r.rdb.Exists(t.Context(), r.key("lane:normal:")).Val(), 0)
 }
 
 func TestOnlyTheQueuesOwnKeysOutliveItsJobs(t *testing.T) {
@@ -148,9 +149,9 @@ func TestOnlyTheQueuesOwnKeysOutliveItsJobs(t *testing.T) {
 		}
 	}
 	slices.Sort(lasting)
-	equal(t, "keys with no expiry", lasting, []string{r.key("bases"), r.key("queue")})
-	near(t, "a named job's record", r.rdb.TTL(t.Context(), r.key("job:named0")).Val(), Day, time.Minute)
-	near(t, "a tenant with a quota", r.rdb.TTL(t.Context(), r.key("tenant:a")).Val(), Day, time.Minute)
+	expect.Equal(t, "keys with no expiry", lasting, []string{r.key("bases"), r.key("queue")})
+	expect.Near(t, "a named job's record", r.rdb.TTL(t.Context(), r.key("job:named0")).Val(), Day, time.Minute)
+	expect.Near(t, "a tenant with a quota", r.rdb.TTL(t.Context(), r.key("tenant:a")).Val(), Day, time.Minute)
 }
 
 func TestAFullRedisRefusesJobsButStillDrains(t *testing.T) {
@@ -163,8 +164,8 @@ func TestAFullRedisRefusesJobsButStillDrains(t *testing.T) {
 	}
 	r.staff()
 	r.patch(`{"rate": "100/s"}`)
-	equal(t, "drained", len(r.run(time.Minute)), 50)
-	equal(t, "counts", r.status().Counts, Counts{Done: 50})
+	expect.Equal(t, "drained", len(r.run(time.Minute)), 50)
+	expect.Equal(t, "counts", r.status().Counts, Counts{Done: 50})
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {

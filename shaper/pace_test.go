@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 	"github.com/spillway-queue/spillway/internal/store"
 )
@@ -14,7 +15,7 @@ func TestRateAloneIsAPureLeakyBucket(t *testing.T) {
 	r.add(4, Job{})
 	r.advance(time.Hour) // idling saves nothing up
 	r.origin = r.now()
-	equal(t, "starts", r.run(time.Minute).times(), []time.Duration{0, 250 * ms, 500 * ms, 750 * ms})
+	expect.Equal(t, "starts", r.run(time.Minute).times(), []time.Duration{0, 250 * ms, 500 * ms, 750 * ms})
 }
 
 func TestBurstGoesAtOnceAndTheRestEvenly(t *testing.T) {
@@ -23,7 +24,7 @@ func TestBurstGoesAtOnceAndTheRestEvenly(t *testing.T) {
 		r.origin = r.now()
 		r.add(23, Job{})
 		want := append(make([]time.Duration, 20), 20*ms, 40*ms, 60*ms)
-		equal(t, "starts", r.run(time.Second).times(), want)
+		expect.Equal(t, "starts", r.run(time.Second).times(), want)
 	}
 }
 
@@ -35,9 +36,9 @@ func TestAnyRateIsMetExactly(t *testing.T) {
 			r.add(200, Job{})
 			got := r.run(Day)
 			rate, _ := ParseRate(text)
-			equal(t, "jobs", len(got), 200)
-			near(t, "share of the rate", 199/got[199].at.Seconds()/rate.PerSecond(), 1, 0.005)
-			near(t, "bucket", got.bucket(rate.PerSecond()), 1, 0.05)
+			expect.Equal(t, "jobs", len(got), 200)
+			expect.Near(t, "share of the rate", 199/got[199].at.Seconds()/rate.PerSecond(), 1, 0.005)
+			expect.Near(t, "bucket", got.bucket(rate.PerSecond()), 1, 0.05)
 		})
 	}
 }
@@ -53,9 +54,9 @@ func TestChangingTheRateOrBurstGivesNoFreeBurst(t *testing.T) {
 		t.Run(patch, func(t *testing.T) {
 			r := newRig(t, `{"rate": "10/s", "burst": 5}`)
 			r.add(7, Job{})
-			equal(t, "burst", len(r.claim(10)), 5)
+			expect.Equal(t, "burst", len(r.claim(10)), 5)
 			r.patch(patch)
-			equal(t, "starts", r.run(3*time.Second).times(), want)
+			expect.Equal(t, "starts", r.run(3*time.Second).times(), want)
 		})
 	}
 }
@@ -64,8 +65,8 @@ func TestAClaimGrantsSlotsUpToItsHorizon(t *testing.T) {
 	r := newRig(t, `{"rate": "100/s"}`)
 	r.add(50, Job{})
 	r.horizon = 35 * ms
-	equal(t, "slots", r.startsOf(r.claim(50)).times(), []time.Duration{0, 10 * ms, 20 * ms, 30 * ms})
-	equal(t, "next slot", r.again.Sub(r.origin), 40*ms)
+	expect.Equal(t, "slots", r.startsOf(r.claim(50)).times(), []time.Duration{0, 10 * ms, 20 * ms, 30 * ms})
+	expect.Equal(t, "next slot", r.again.Sub(r.origin), 40*ms)
 }
 
 func TestHandingBackTheLatestGrantFreesItsSlot(t *testing.T) {
@@ -73,11 +74,11 @@ func TestHandingBackTheLatestGrantFreesItsSlot(t *testing.T) {
 	r.add(2, Job{ID: "j"})
 	first := r.claim(1)[0]
 	r.advance(50 * ms)
-	equal(t, "states", r.settle(report(first, OutcomeReturned), report(first, OutcomeReturned)), []string{"waiting", "lost"})
-	equal(t, "attempts", r.info("j0").Attempts, 0)
+	expect.Equal(t, "states", r.settle(report(first, OutcomeReturned), report(first, OutcomeReturned)), []string{"waiting", "lost"})
+	expect.Equal(t, "attempts", r.info("j0").Attempts, 0)
 	got := r.run(time.Hour)
-	equal(t, "order", got.ids(), "j0 j1")
-	equal(t, "starts", got.times(), []time.Duration{50 * ms, time.Minute + 50*ms})
+	expect.Equal(t, "order", got.ids(), "j0 j1")
+	expect.Equal(t, "starts", got.times(), []time.Duration{50 * ms, time.Minute + 50*ms})
 }
 
 func TestHandingBackAnEarlierGrantLeavesTheRateAlone(t *testing.T) {
@@ -85,7 +86,7 @@ func TestHandingBackAnEarlierGrantLeavesTheRateAlone(t *testing.T) {
 	r.add(5, Job{})
 	jobs := r.claim(3)
 	r.settle(report(jobs[0], OutcomeReturned))
-	equal(t, "starts", r.run(time.Second).times(), []time.Duration{30 * ms, 40 * ms, 50 * ms})
+	expect.Equal(t, "starts", r.run(time.Second).times(), []time.Duration{30 * ms, 40 * ms, 50 * ms})
 }
 
 func TestReturnedJobsWaitInEnqueueOrder(t *testing.T) {
@@ -95,7 +96,7 @@ func TestReturnedJobsWaitInEnqueueOrder(t *testing.T) {
 	for _, i := range []int{1, 4, 0, 3, 2} {
 		r.settle(report(jobs[i], OutcomeReturned))
 	}
-	equal(t, "order", r.run(time.Second).ids(), "j0 j1 j2 j3 j4 j5")
+	expect.Equal(t, "order", r.run(time.Second).ids(), "j0 j1 j2 j3 j4 j5")
 }
 
 func TestHandingBackRefundsTheTurn(t *testing.T) {
@@ -103,7 +104,7 @@ func TestHandingBackRefundsTheTurn(t *testing.T) {
 	r.add(1, Job{ID: "a", Tenant: "a", Cost: 100})
 	r.add(3, Job{ID: "b", Tenant: "b"})
 	r.settle(report(r.claim(1)[0], OutcomeReturned))
-	equal(t, "order", r.run(time.Second).ids(), "a b0 b1 b2")
+	expect.Equal(t, "order", r.run(time.Second).ids(), "a b0 b1 b2")
 }
 
 func TestHeavyJobsPayInFullAndAreNotStarved(t *testing.T) {
@@ -111,8 +112,8 @@ func TestHeavyJobsPayInFullAndAreNotStarved(t *testing.T) {
 	r.add(300, Job{Tenant: "light"})
 	r.add(60, Job{Tenant: "heavy", Cost: 5})
 	got := r.run(4 * time.Second)
-	near(t, "cost", got.cost(), 403, 6)
-	near(t, "heavy cost", got.of("heavy").cost(), got.cost()/2, 5)
+	expect.Near(t, "cost", got.cost(), 403, 6)
+	expect.Near(t, "heavy cost", got.of("heavy").cost(), got.cost()/2, 5)
 	if size := got.bucket(100); size > 5.001 {
 		t.Errorf("needs a bucket of %v, want at most the largest cost", size)
 	}
@@ -124,9 +125,9 @@ func TestConcurrencyCountsEveryWorker(t *testing.T) {
 	mine := r.claim(2)
 	other := r.request(5)
 	other.Worker = "other"
-	equal(t, "other's", len(r.exchange(other).Grants), 1)
-	equal(t, "when full", len(r.claim(5)), 0)
-	equal(t, "after one ends", len(r.exchange(r.request(5, report(mine[0], OutcomeDone))).Grants), 1)
+	expect.Equal(t, "other's", len(r.exchange(other).Grants), 1)
+	expect.Equal(t, "when full", len(r.claim(5)), 0)
+	expect.Equal(t, "after one ends", len(r.exchange(r.request(5, report(mine[0], OutcomeDone))).Grants), 1)
 }
 
 func TestTenantConcurrencyStopsOnlyThatTenant(t *testing.T) {
@@ -134,8 +135,8 @@ func TestTenantConcurrencyStopsOnlyThatTenant(t *testing.T) {
 	r.add(2, Job{ID: "a", Tenant: "a"})
 	r.add(2, Job{ID: "b", Tenant: "b"})
 	jobs := r.claim(9)
-	equal(t, "first", r.startsOf(jobs).ids(), "a0 b0 b1")
-	equal(t, "then", r.startsOf(r.exchange(r.request(9, report(jobs[0], OutcomeDone))).Grants).ids(), "a1")
+	expect.Equal(t, "first", r.startsOf(jobs).ids(), "a0 b0 b1")
+	expect.Equal(t, "then", r.startsOf(r.exchange(r.request(9, report(jobs[0], OutcomeDone))).Grants).ids(), "a1")
 }
 
 func TestAClockThatStepsBackDoesNotStallTheQueue(t *testing.T) {
@@ -144,8 +145,8 @@ func TestAClockThatStepsBackDoesNotStallTheQueue(t *testing.T) {
 	r.run(time.Second)
 	r.advance(-time.Hour)
 	got := r.run(time.Second)
-	near(t, "jobs", len(got), 5, 1)
-	near(t, "bucket", got.bucket(5), 1, 0.001)
+	expect.Near(t, "jobs", len(got), 5, 1)
+	expect.Near(t, "bucket", got.bucket(5), 1, 0.001)
 }
 
 func TestWaitingCostsTheSameCallsWhateverTheBacklog(t *testing.T) {
@@ -154,18 +155,18 @@ func TestWaitingCostsTheSameCallsWhateverTheBacklog(t *testing.T) {
 	for _, backlog := range []int{20, 1000} {
 		r := rigOn(t, redistest.Client(t), `{"rate": "1/min", "retries": 0}`)
 		r.add(backlog, Job{})
-		equal(t, "started", len(r.run(10*time.Minute-time.Second)), 10)
-		equal(t, "counts", r.status().Counts, Counts{Done: 10, Waiting: backlog - 10})
+		expect.Equal(t, "started", len(r.run(10*time.Minute-time.Second)), 10)
+		expect.Equal(t, "counts", r.status().Counts, Counts{Done: 10, Waiting: backlog - 10})
 		calls = append(calls, r.calls)
 	}
-	equal(t, "distinct numbers of calls", len(slices.Compact(calls)), 1)
+	expect.Equal(t, "distinct numbers of calls", len(slices.Compact(calls)), 1)
 }
 
 func TestLargePayloadsAreClaimedAFewAtATime(t *testing.T) {
 	r := newRig(t, `{}`)
 	r.add(4, Job{Payload: make([]byte, MaxPayload)})
 	jobs := r.claim(store.Steps)
-	equal(t, "jobs", len(jobs), 2)
-	equal(t, "payload", len(jobs[1].Body.Payload), MaxPayload)
-	equal(t, "claim again", r.again.UTC(), r.now())
+	expect.Equal(t, "jobs", len(jobs), 2)
+	expect.Equal(t, "payload", len(jobs[1].Body.Payload), MaxPayload)
+	expect.Equal(t, "claim again", r.again.UTC(), r.now())
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/store"
 )
 
@@ -16,7 +17,7 @@ func TestRatesAsPeopleWriteThem(t *testing.T) {
 		" 5_000 / Day ": "5000/day", "10 per second": "10/s", "1/1h30m": "1/90min", "9/month": "9/month", "Unlimited": "unlimited",
 	} {
 		rate, err := ParseRate(text)
-		equal(t, text, fmt.Sprint(rate, err), want+" <nil>")
+		expect.Equal(t, text, fmt.Sprint(rate, err), want+" <nil>")
 	}
 	for _, text := range []string{"ten/s", "0/s", "-1/s", "100", "", "1/0s", "1/fortnight", "1,000/s", "1e9/s", "9999999999999/s", "1/1us"} {
 		if rate, err := ParseRate(text); err == nil {
@@ -32,7 +33,7 @@ func FuzzParseRate(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if rate, err := ParseRate(text); err == nil {
 			again, err := ParseRate(rate.String())
-			equal(t, "read back", fmt.Sprint(again, err), fmt.Sprint(rate, nil))
+			expect.Equal(t, "read back", fmt.Sprint(again, err), fmt.Sprint(rate, nil))
 		}
 	})
 }
@@ -64,12 +65,12 @@ func TestAPolicyThatCannotWorkIsRefusedWholeByKey(t *testing.T) {
 		`{"tenant_defaults": {"hours": {"from": "25:00", "to": "09:00"}}}`:            `tenant_defaults.hours.from: is "25:00"`,
 		`{"hours": {"from": "09:00", "to": "09:00"}}`:                                 `hours.to: is the same as from`,
 	} {
-		fails(t, r.PatchPolicy(t.Context(), "q", []byte(patch)), ErrInvalid, want)
+		expect.Error(t, r.PatchPolicy(t.Context(), "q", []byte(patch)), ErrInvalid, want)
 	}
-	fails(t, Policy{Burst: 5}.Validate(), ErrInvalid, "burst: limits nothing without a rate")
-	fails(t, Policy{Rate: Rate{Per: time.Second}}.Validate(), ErrInvalid, "rate: has a count of 0")
-	fails(t, r.PatchPolicy(t.Context(), "nowhere", []byte(`{}`)), ErrUnknownQueue, "nowhere")
-	equal(t, "live changes", string(r.layers().Live), "{}")
+	expect.Error(t, Policy{Burst: 5}.Validate(), ErrInvalid, "burst: limits nothing without a rate")
+	expect.Error(t, Policy{Rate: Rate{Per: time.Second}}.Validate(), ErrInvalid, "rate: has a count of 0")
+	expect.Error(t, r.PatchPolicy(t.Context(), "nowhere", []byte(`{}`)), ErrUnknownQueue, "nowhere")
+	expect.Equal(t, "live changes", string(r.layers().Live), "{}")
 }
 
 func (r *rig) layers() Layers {
@@ -88,7 +89,7 @@ func TestAPolicySurvivesBeingStored(t *testing.T) {
 	r := newRig(t, text)
 	got, err := json.Marshal(r.layers().Effective)
 	r.ok(err)
-	equal(t, "policy", string(got), text)
+	expect.Equal(t, "policy", string(got), text)
 }
 
 func TestLiveChangesOutliveRestartsUntilUndone(t *testing.T) {
@@ -96,9 +97,9 @@ func TestLiveChangesOutliveRestartsUntilUndone(t *testing.T) {
 	r.patch(`{"rate": "20/s", "tenants": {"a": {"weight": 2}}}`)
 	r.ok(r.Declare(t.Context(), "q", Policy{Rate: Rate{2, time.Second}, Burst: 3}))
 	layers := r.layers()
-	equal(t, "rates", fmt.Sprint(layers.Base.Rate, layers.Effective.Rate, layers.Effective.Burst), "2/s 20/s 3")
+	expect.Equal(t, "rates", fmt.Sprint(layers.Base.Rate, layers.Effective.Rate, layers.Effective.Burst), "2/s 20/s 3")
 	r.patch(`{"rate": null, "tenants": {"a": {"weight": null}}}`)
-	equal(t, "undone", r.layers(), Layers{Base: layers.Base, Live: json.RawMessage(`{}`), Effective: layers.Base})
+	expect.Equal(t, "undone", r.layers(), Layers{Base: layers.Base, Live: json.RawMessage(`{}`), Effective: layers.Base})
 }
 
 func TestTheNewestBaseAmongLiveWorkersWins(t *testing.T) {
@@ -110,13 +111,13 @@ func TestTheNewestBaseAmongLiveWorkersWins(t *testing.T) {
 		r.ok(d.attend(t.Context(), r.q, store.Attendance{Worker: worker, TTL: store.Span(ttl)}))
 		return r.layers().Base.Burst
 	}
-	equal(t, "the first", beat("old", 1, attendance), 1)
-	equal(t, "a newer", beat("new", 2, attendance), 2)
-	equal(t, "the old one goes on", beat("old", 1, attendance), 2)
+	expect.Equal(t, "the first", beat("old", 1, attendance), 1)
+	expect.Equal(t, "a newer", beat("new", 2, attendance), 2)
+	expect.Equal(t, "the old one goes on", beat("old", 1, attendance), 2)
 	beat("old", 1, 0)
-	equal(t, "the old one restarts", beat("restarted", 1, attendance), 2)
+	expect.Equal(t, "the old one restarts", beat("restarted", 1, attendance), 2)
 	r.advance(attendance)
-	equal(t, "the newer one is gone", beat("restarted", 1, attendance), 1)
+	expect.Equal(t, "the newer one is gone", beat("restarted", 1, attendance), 1)
 }
 
 func TestTenantLimitsAreLayeredAndKeepTheirUsage(t *testing.T) {
@@ -126,20 +127,20 @@ func TestTenantLimitsAreLayeredAndKeepTheirUsage(t *testing.T) {
 		"tenants": {"a": {"weight": 7}}}`)
 	ctx, february := t.Context(), time.Date(nextYear, 2, 1, 0, 0, 0, 0, time.UTC)
 	r.add(9, Job{Tenant: "a"})
-	equal(t, "by default", len(r.run(time.Hour)), 2)
+	expect.Equal(t, "by default", len(r.run(time.Hour)), 2)
 
 	own := TenantPolicy{Plan: "pro", Concurrency: 9}
 	r.ok(r.SetTenant(ctx, "q", "a", own))
-	equal(t, "after the upgrade", len(r.run(ms)), 3)
-	equal(t, "tenant", r.tenant("a"), TenantInfo{Name: "a", Plan: "pro", Weight: 7, Policy: &own, Status: Status{
+	expect.Equal(t, "after the upgrade", len(r.run(ms)), 3)
+	expect.Equal(t, "tenant", r.tenant("a"), TenantInfo{Name: "a", Plan: "pro", Weight: 7, Policy: &own, Status: Status{
 		Counts: Counts{Waiting: 4}, TimeToDrain: unknowable,
 		Limits: []Usage{{LimitQuota, "5/month fixed", 5, 5, 0, february}, {Kind: LimitConcurrency, Limit: "9", Size: 9, Remaining: 9}},
 	}})
 
-	fails(t, r.SetTenant(ctx, "q", "b", TenantPolicy{Plan: "gold"}), ErrInvalid, `plan: is "gold", but the plans to choose from here are ["pro"]`)
-	fails(t, r.Declare(ctx, "q", Policy{}), ErrInvalid, `plans: no such plan as "pro", which tenants still use`)
+	expect.Error(t, r.SetTenant(ctx, "q", "b", TenantPolicy{Plan: "gold"}), ErrInvalid, `plan: is "gold", but the plans to choose from here are ["pro"]`)
+	expect.Error(t, r.Declare(ctx, "q", Policy{}), ErrInvalid, `plans: no such plan as "pro", which tenants still use`)
 	r.ok(r.RemoveTenant(ctx, "q", "a"))
-	equal(t, "after removal", r.tenant("a").Limits[1], Usage{LimitQuota, "2/month fixed", 2, 5, 0, february})
+	expect.Equal(t, "after removal", r.tenant("a").Limits[1], Usage{LimitQuota, "2/month fixed", 2, 5, 0, february})
 	r.ok(r.Declare(ctx, "q", Policy{}))
-	equal(t, "with no limits", len(r.run(ms)), 4)
+	expect.Equal(t, "with no limits", len(r.run(ms)), 4)
 }

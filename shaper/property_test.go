@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 	"github.com/spillway-queue/spillway/internal/store"
 )
@@ -128,15 +129,15 @@ func (m *model) enqueue() {
 		switch {
 		case known == nil || known.state == Cancelled:
 			m.ok(err)
-			equal(m, "a new id repeats", receipt.Repeat, false)
+			expect.Equal(m, "a new id repeats", receipt.Repeat, false)
 			if job.TTL > 0 {
 				job.ExpiresAt = m.now().Add(job.TTL)
 			}
 			m.jobs[job.ID] = &entry{Job: job, state: Waiting}
 		case known.Tenant == job.Tenant:
-			equal(m, "a known id repeats", receipt.Repeat, true)
+			expect.Equal(m, "a known id repeats", receipt.Repeat, true)
 		default:
-			equal(m, "a known id conflicts", errors.Is(err, ErrConflict), true)
+			expect.Equal(m, "a known id conflicts", errors.Is(err, ErrConflict), true)
 		}
 	}
 }
@@ -146,11 +147,11 @@ func (m *model) work() {
 	claim.Worker, claim.Horizon = choose(m, "w1", "w2", "w3"), choose(m, 20.0, 20, 170)
 	reply := m.exchange(claim)
 	if m.chance(10) {
-		equal(m, "replay", m.exchange(claim).Grants, reply.Grants)
+		expect.Equal(m, "replay", m.exchange(claim).Grants, reply.Grants)
 	}
 	for _, job := range reply.Grants {
 		e := m.jobs[job.ID]
-		equal(m, "state of a granted job", e.state, Waiting)
+		expect.Equal(m, "state of a granted job", e.state, Waiting)
 		if !e.ExpiresAt.IsZero() && job.Start().After(e.ExpiresAt.Add(ms)) {
 			m.Errorf("job %s starts after it expires", job.ID)
 		}
@@ -200,7 +201,7 @@ func (m *model) finish() {
 			}
 		}
 		g.returned = outcome == OutcomeReturned
-		equal(m, "settled twice", m.settle(report(g.Job, outcome), report(g.Job, outcome)), []string{string(want), store.Lost})
+		expect.Equal(m, "settled twice", m.settle(report(g.Job, outcome), report(g.Job, outcome)), []string{string(want), store.Lost})
 		m.end(e, want)
 	}
 }
@@ -221,7 +222,7 @@ func (m *model) tidy() {
 		if m.now().Before(store.At(g.Start().Add(leaseLength)).Time()) {
 			return false
 		}
-		equal(m, "a crashed worker's report", m.settle(report(g.Job, OutcomeDone)), []string{store.Lost})
+		expect.Equal(m, "a crashed worker's report", m.settle(report(g.Job, OutcomeDone)), []string{store.Lost})
 		e := m.jobs[g.ID]
 		if e.state, e.crashes = Waiting, e.crashes+1; e.crashes == 5 {
 			e.state = Dead
@@ -268,7 +269,7 @@ func (m *model) checkCounts() {
 		}
 	}
 	got.Waiting, got.Scheduled = got.Waiting+got.Scheduled, 0
-	if equal(m, "counts", got, want); m.Failed() {
+	if expect.Equal(m, "counts", got, want); m.Failed() {
 		m.FailNow()
 	}
 }
@@ -282,9 +283,9 @@ func (m *model) drain() {
 		m.end(m.jobs[start.id], Done)
 	}
 	m.checkCounts()
-	equal(m, "unfinished", m.status().Counts.Unfinished(), 0)
+	expect.Equal(m, "unfinished", m.status().Counts.Unfinished(), 0)
 	for _, id := range slices.Sorted(maps.Keys(m.jobs)) {
-		equal(m, "state of "+id, m.info(id).State, m.jobs[id].state)
+		expect.Equal(m, "state of "+id, m.info(id).State, m.jobs[id].state)
 	}
 }
 

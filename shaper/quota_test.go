@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 	"github.com/spillway-queue/spillway/internal/store"
 )
@@ -18,8 +19,8 @@ func TestRollingQuotaHoldsOverEverySpan(t *testing.T) {
 		r.add(3, Job{})
 		got = append(got, r.run(2300*ms)...)
 	}
-	equal(t, "most in 30s and the slack", got.worst(30*time.Second+testSlack), 17)
-	equal(t, "jobs in 92s", len(got), 3*17+3)
+	expect.Equal(t, "most in 30s and the slack", got.worst(30*time.Second+testSlack), 17)
+	expect.Equal(t, "jobs in 92s", len(got), 3*17+3)
 }
 
 func TestRollingQuotaMemoryDoesNotGrowWithItsLimit(t *testing.T) {
@@ -30,20 +31,20 @@ func TestRollingQuotaMemoryDoesNotGrowWithItsLimit(t *testing.T) {
 			r.add(1, Job{Cost: limit / 250})
 			r.run(6 * time.Minute)
 		}
-		equal(t, "done", r.status().Counts.Done, 300)
+		expect.Equal(t, "done", r.status().Counts.Done, 300)
 		return len(r.rdb.HGet(t.Context(), r.key("queue"), "state").Val())
 	}
 	small, large := size(1000), size(1_000_000)
-	near(t, "bytes", large, small, 16) // the totals have more digits
-	near(t, "bytes of 200 cells at most", large, 5000, 600)
+	expect.Near(t, "bytes", large, small, 16) // the totals have more digits
+	expect.Near(t, "bytes of 200 cells at most", large, 5000, 600)
 }
 
 func TestRollingQuotaUsesItsWholeLimit(t *testing.T) {
 	r := newRig(t, `{"rate": "1000/s", "quotas": ["200/10s"]}`)
 	r.add(1000, Job{})
 	got := r.run(time.Minute)
-	equal(t, "most in a window", got.worst(10*time.Second+testSlack), 200)
-	near(t, "fifth window opens", got[800].at, 40200*ms, 200*ms)
+	expect.Equal(t, "most in a window", got.worst(10*time.Second+testSlack), 200)
+	expect.Near(t, "fifth window opens", got[800].at, 40200*ms, 200*ms)
 }
 
 func TestAroundABoundaryFixedPassesTwiceWhatRollingDoes(t *testing.T) {
@@ -55,7 +56,7 @@ func TestAroundABoundaryFixedPassesTwiceWhatRollingDoes(t *testing.T) {
 			r.add(999, Job{})
 			before := r.run(time.Second)
 			r.add(999, Job{})
-			equal(t, "jobs", len(before)+len(r.run(time.Second)), want)
+			expect.Equal(t, "jobs", len(before)+len(r.run(time.Second)), want)
 		})
 	}
 }
@@ -64,21 +65,21 @@ func TestASlotThatMightCrossAFixedBoundaryMovesPastIt(t *testing.T) {
 	r := newRig(t, `{"quotas": [{"limit": "2/min", "window": "fixed"}]}`)
 	r.advance(time.Minute - testSlack/2)
 	r.add(3, Job{})
-	equal(t, "starts", r.run(time.Hour).times(), []time.Duration{time.Minute, time.Minute, 2 * time.Minute})
+	expect.Equal(t, "starts", r.run(time.Hour).times(), []time.Duration{time.Minute, time.Minute, 2 * time.Minute})
 }
 
 func TestStackedLimitsAllHoldAndSpendTogether(t *testing.T) {
 	r := newRig(t, `{"rate": "10/s", "quotas": ["9999/day"], "tenant_defaults": {"rate": "2/s", "quotas": ["20/min"]}}`)
 	r.addTenants(10, 50)
 	got := r.run(110 * time.Second)
-	equal(t, "jobs", len(got), 400)
-	near(t, "queue's bucket", got.bucket(10), 1, 0.001)
-	equal(t, "the queue's quota counts only starts", r.status().Limits[1].Used, 400)
+	expect.Equal(t, "jobs", len(got), 400)
+	expect.Near(t, "queue's bucket", got.bucket(10), 1, 0.001)
+	expect.Equal(t, "the queue's quota counts only starts", r.status().Limits[1].Used, 400)
 	for i := range 10 {
 		name := fmt.Sprint("t", i)
-		near(t, name+"'s bucket", got.of(name).bucket(2), 1, 0.001)
-		equal(t, name+"'s worst minute", got.of(name).worst(time.Minute+testSlack), 20)
-		equal(t, name+"'s limits", r.tenant(name).Limits[0].Remaining, 1)
+		expect.Near(t, name+"'s bucket", got.of(name).bucket(2), 1, 0.001)
+		expect.Equal(t, name+"'s worst minute", got.of(name).worst(time.Minute+testSlack), 20)
+		expect.Equal(t, name+"'s limits", r.tenant(name).Limits[0].Remaining, 1)
 	}
 }
 
@@ -87,7 +88,7 @@ func TestQuotasCountCostOrJobs(t *testing.T) {
 	r.add(6, Job{Cost: 20})
 	got := r.run(2 * time.Hour).times()
 	later := time.Minute + testSlack
-	equal(t, "starts", got, []time.Duration{0, 0, 0, later, later, time.Hour + testSlack})
+	expect.Equal(t, "starts", got, []time.Duration{0, 0, 0, later, later, time.Hour + testSlack})
 }
 
 func TestAJobThatOutgrowsALoweredQuotaGoesDead(t *testing.T) {
@@ -95,9 +96,9 @@ func TestAJobThatOutgrowsALoweredQuotaGoesDead(t *testing.T) {
 	r.add(1, Job{ID: "big", Cost: 50})
 	r.add(1, Job{ID: "small"})
 	r.patch(`{"quotas": ["10/h"]}`)
-	equal(t, "started", r.run(time.Second).ids(), "small")
-	equal(t, "state", r.info("big").State, Dead)
-	equal(t, "error", r.info("big").LastError(), "a cost of 50 can never fit the quota 10/h")
+	expect.Equal(t, "started", r.run(time.Second).ids(), "small")
+	expect.Equal(t, "state", r.info("big").State, Dead)
+	expect.Equal(t, "error", r.info("big").LastError(), "a cost of 50 can never fit the quota 10/h")
 }
 
 func TestSetCostChargesOrRefundsQuotas(t *testing.T) {
@@ -117,12 +118,12 @@ func TestSetCostChargesOrRefundsQuotas(t *testing.T) {
 	first := r.claim(1)[0]
 	r.advance(5 * time.Second)
 	second := r.claim(9)[0]
-	equal(t, "estimated", used(), []int{800, 800, 2})
+	expect.Equal(t, "estimated", used(), []int{800, 800, 2})
 	spent(first, 50)
-	equal(t, "refunded", used(), []int{450, 450, 2})
-	equal(t, "which makes room", len(r.claim(9)), 1)
+	expect.Equal(t, "refunded", used(), []int{450, 450, 2})
+	expect.Equal(t, "which makes room", len(r.claim(9)), 1)
 	spent(second, 700)
-	equal(t, "charged", used(), []int{1150, 1150, 3})
+	expect.Equal(t, "charged", used(), []int{1150, 1150, 3})
 }
 
 // Go's own zone arithmetic is the reference for the scripts'.
@@ -142,7 +143,7 @@ func TestFixedWindowsFollowTheCalendar(t *testing.T) {
 				location, _ := time.LoadLocation(zone)
 				r.add(c.count, Job{})
 				got := r.run(5 * 365 * Day)
-				equal(t, "jobs", len(got), c.count)
+				expect.Equal(t, "jobs", len(got), c.count)
 				for i := 1; i < len(got); i++ {
 					last, at := r.origin.Add(got[i-1].at).In(location), r.origin.Add(got[i].at).In(location)
 					if c.name(at) == c.name(last) || c.name(at.Add(-ms)) != c.name(last) {
@@ -170,7 +171,7 @@ func TestHourlyWindowsLastAnHourWhenTheClocksChange(t *testing.T) {
 	for _, change := range []time.Time{forward, back} {
 		r.startAt(change.Add(-90 * time.Minute))
 		r.add(4, Job{})
-		equal(t, "starts", r.run(Day).times(), []time.Duration{0, 30 * time.Minute, 90 * time.Minute, 150 * time.Minute})
+		expect.Equal(t, "starts", r.run(Day).times(), []time.Duration{0, 30 * time.Minute, 90 * time.Minute, 150 * time.Minute})
 	}
 }
 
@@ -202,7 +203,7 @@ func TestHours(t *testing.T) {
 			r := newRig(t, fmt.Sprintf(`{"hours": {"from": %q, "to": %q, "zone": "America/New_York"}}`, c.from, c.to))
 			r.startAt(c.at)
 			r.add(1, Job{})
-			equal(t, "start", r.run(Week).times(), []time.Duration{c.wait})
+			expect.Equal(t, "start", r.run(Week).times(), []time.Duration{c.wait})
 		})
 	}
 }

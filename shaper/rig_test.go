@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 	"github.com/spillway-queue/spillway/internal/store"
 )
@@ -81,23 +81,7 @@ func parsePolicy(t *testing.T, text string) (policy Policy) {
 
 func (r *rig) ok(err error) {
 	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
-func equal[T any](tb testing.TB, what string, got, want T) {
-	tb.Helper()
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(start{})); diff != "" {
-		tb.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func near[T int | float64 | time.Duration](tb testing.TB, what string, got, want, within T) {
-	tb.Helper()
-	if got < want-within || got > want+within {
-		tb.Errorf("%s: got %v, want %v ± %v", what, got, want, within)
-	}
+	expect.OK(r, err)
 }
 
 func (r *rig) now() time.Time          { return time.UnixMicro(r.micros.Load()).UTC() }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/store"
 )
 
@@ -24,7 +25,7 @@ func TestTenantsTakeTurnsAndKeepTheirOrder(t *testing.T) {
 	r.add(4, Job{ID: "a", Tenant: "a"})
 	r.add(2, Job{ID: "b", Tenant: "b"})
 	r.add(1, Job{ID: "c", Tenant: "c"})
-	equal(t, "order", r.run(time.Second).ids(), "a0 b0 c a1 b1 a2 a3")
+	expect.Equal(t, "order", r.run(time.Second).ids(), "a0 b0 c a1 b1 a2 a3")
 }
 
 func TestOneJobPassesAnotherTenantsBacklog(t *testing.T) {
@@ -32,7 +33,7 @@ func TestOneJobPassesAnotherTenantsBacklog(t *testing.T) {
 	r.add(r.many(20_000), Job{Tenant: "bulk"})
 	r.run(time.Second)
 	r.add(1, Job{Tenant: "late"})
-	equal(t, "next", r.run(time.Second)[0].tenant, "late")
+	expect.Equal(t, "next", r.run(time.Second)[0].tenant, "late")
 }
 
 func TestWeightsShareTheRate(t *testing.T) {
@@ -40,7 +41,7 @@ func TestWeightsShareTheRate(t *testing.T) {
 	r.add(500, Job{Tenant: "a"})
 	r.add(500, Job{Tenant: "b"})
 	got := r.run(380 * ms)
-	near(t, "ratio", float64(len(got.of("a")))/float64(len(got.of("b"))), 3, 0.06)
+	expect.Near(t, "ratio", float64(len(got.of("a")))/float64(len(got.of("b"))), 3, 0.06)
 }
 
 func TestIdlingEarnsNoCreditAndEmptyingALaneClearsNoDebt(t *testing.T) {
@@ -48,12 +49,12 @@ func TestIdlingEarnsNoCreditAndEmptyingALaneClearsNoDebt(t *testing.T) {
 	r.add(60, Job{ID: "a", Tenant: "a"})
 	r.claim(50)
 	r.add(3, Job{ID: "b", Tenant: "b"})
-	equal(t, "a newcomer alternates", r.startsOf(r.claim(5)).ids(), "b0 a50 b1 a51 b2")
+	expect.Equal(t, "a newcomer alternates", r.startsOf(r.claim(5)).ids(), "b0 a50 b1 a51 b2")
 
 	r.add(1, Job{ID: "heavy", Tenant: "c", Cost: 4})
-	equal(t, "first turn", r.startsOf(r.claim(1)).ids(), "heavy")
+	expect.Equal(t, "first turn", r.startsOf(r.claim(1)).ids(), "heavy")
 	r.add(1, Job{ID: "next", Tenant: "c"})
-	equal(t, "it pays for that turn", r.startsOf(r.claim(5)).ids(), "a52 a53 a54 a55 next")
+	expect.Equal(t, "it pays for that turn", r.startsOf(r.claim(5)).ids(), "a52 a53 a54 a55 next")
 }
 
 func TestATenantWithinItsShareGetsAllOfItsOwnRate(t *testing.T) {
@@ -61,8 +62,8 @@ func TestATenantWithinItsShareGetsAllOfItsOwnRate(t *testing.T) {
 	r.addTenants(5, 100)
 	r.add(100, Job{Tenant: "slow"})
 	got := r.run(4 * time.Second)
-	near(t, "all", len(got), 401, 2)
-	near(t, "slow", len(got.of("slow")), 38, 1)
+	expect.Near(t, "all", len(got), 401, 2)
+	expect.Near(t, "slow", len(got.of("slow")), 38, 1)
 }
 
 func TestTenantRatesAreMetWithNoQueueRate(t *testing.T) {
@@ -70,8 +71,8 @@ func TestTenantRatesAreMetWithNoQueueRate(t *testing.T) {
 	r.addTenants(3, 320)
 	got := r.run(time.Second)
 	for tenant, rate := range map[string]float64{"t0": 300, "t1": 70, "t2": 70} {
-		near(t, tenant, float64(len(got.of(tenant))), rate*1.015, rate*0.015+1)
-		near(t, tenant+"'s bucket", got.of(tenant).bucket(rate), 1, 0.01)
+		expect.Near(t, tenant, float64(len(got.of(tenant))), rate*1.015, rate*0.015+1)
+		expect.Near(t, tenant+"'s bucket", got.of(tenant).bucket(rate), 1, 0.01)
 	}
 }
 
@@ -90,8 +91,8 @@ func TestAHighJobTakesTheNextSlot(t *testing.T) {
 			r.run(950 * ms)
 			r.add(1, Job{ID: "code", Priority: High})
 			got := r.run(100 * ms)
-			equal(t, "started", got.ids(), "code")
-			near(t, "at", got[0].at, 975*ms, 25*ms)
+			expect.Equal(t, "started", got.ids(), "code")
+			expect.Near(t, "at", got[0].at, 975*ms, 25*ms)
 		})
 	}
 }
@@ -101,27 +102,27 @@ func TestALimitThatStopsAPriorityStopsThoseBelow(t *testing.T) {
 	r.add(2, Job{ID: "urgent", Priority: High, Cost: 5})
 	r.add(2, Job{ID: "bulk", Priority: Low})
 	r.add(1, Job{ID: "other", Priority: Low, Tenant: "b"})
-	equal(t, "order", r.run(time.Second).ids(), "urgent0 other urgent1 bulk0 bulk1")
+	expect.Equal(t, "order", r.run(time.Second).ids(), "urgent0 other urgent1 bulk0 bulk1")
 }
 
 func TestUpToCountsEveryPriority(t *testing.T) {
 	r := newRig(t, `{"quotas": [{"limit": "3/h", "up_to": "low"}, "5/h"]}`)
 	r.add(2, Job{ID: "n"})
 	r.add(5, Job{ID: "low", Priority: Low})
-	equal(t, "first", r.run(time.Second).ids(), "n0 n1 low0")
+	expect.Equal(t, "first", r.run(time.Second).ids(), "n0 n1 low0")
 	r.add(5, Job{ID: "high", Priority: High})
-	equal(t, "then", r.run(time.Second).ids(), "high0 high1")
+	expect.Equal(t, "then", r.run(time.Second).ids(), "high0 high1")
 }
 
 func TestAPolicyChangeReleasesBlockedTenantsInBoundedSteps(t *testing.T) {
 	r := newRig(t, `{"tenant_defaults": {"quotas": ["1/day"]}}`)
 	r.addTenants(300, 3)
-	equal(t, "before", len(r.run(time.Second)), 300)
+	expect.Equal(t, "before", len(r.run(time.Second)), 300)
 	r.patch(`{"tenant_defaults": {"quotas": ["2/day"]}}`)
 	r.patch(`{"retries": 3}`)
 	r.claim(1)
-	equal(t, "still blocked after one call", r.rdb.ZCard(t.Context(), r.key("blocked:1")).Val(), 300-store.Steps)
-	equal(t, "after", len(r.run(time.Second)), 299)
+	expect.Equal(t, "still blocked after one call", r.rdb.ZCard(t.Context(), r.key("blocked:1")).Val(), 300-store.Steps)
+	expect.Equal(t, "after", len(r.run(time.Second)), 299)
 }
 
 func TestCancelledHeadsHoldUpNoOtherTenant(t *testing.T) {
@@ -136,10 +137,10 @@ func TestCancelledHeadsHoldUpNoOtherTenant(t *testing.T) {
 		_, err := r.q.Amend(t.Context(), "cancel", chunk...)
 		r.ok(err)
 	}
-	equal(t, "first call", r.startsOf(r.claim(5)).ids(), "b")
-	equal(t, "entries left", r.rdb.LLen(t.Context(), r.key("lane:normal:a")).Val(), 251)
-	equal(t, "claim again", r.again.UTC(), r.now())
-	equal(t, "later", r.run(ms).ids(), "a350")
+	expect.Equal(t, "first call", r.startsOf(r.claim(5)).ids(), "b")
+	expect.Equal(t, "entries left", r.rdb.LLen(t.Context(), r.key("lane:normal:a")).Val(), 251)
+	expect.Equal(t, "claim again", r.again.UTC(), r.now())
+	expect.Equal(t, "later", r.run(ms).ids(), "a350")
 }
 
 func TestPausing(t *testing.T) {
@@ -149,10 +150,10 @@ func TestPausing(t *testing.T) {
 	r.ok(r.PauseTenant(ctx, "q", "a"))
 	r.add(1, Job{ID: "a", Tenant: "a"})
 	r.add(1, Job{ID: "b", Tenant: "b"})
-	equal(t, "both paused", r.run(time.Hour).ids(), "")
-	equal(t, "shown", r.status().Paused && r.tenant("a").Paused, true)
+	expect.Equal(t, "both paused", r.run(time.Hour).ids(), "")
+	expect.Equal(t, "shown", r.status().Paused && r.tenant("a").Paused, true)
 	r.ok(r.Resume(ctx, "q"))
-	equal(t, "tenant paused", r.run(time.Hour).ids(), "b")
+	expect.Equal(t, "tenant paused", r.run(time.Hour).ids(), "b")
 	r.ok(r.ResumeTenant(ctx, "q", "a"))
-	equal(t, "none paused", r.run(time.Hour).ids(), "a")
+	expect.Equal(t, "none paused", r.run(time.Hour).ids(), "a")
 }

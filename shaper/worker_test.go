@@ -13,6 +13,7 @@ import (
 
 	"github.com/hibiken/asynq"
 
+	"github.com/spillway-queue/spillway/internal/expect"
 	"github.com/spillway-queue/spillway/internal/redistest"
 )
 
@@ -57,22 +58,11 @@ func liveRig(t *testing.T, policy string) *rig {
 	return r
 }
 
-func receive[T any](tb testing.TB, c <-chan T) T {
-	tb.Helper()
-	select {
-	case value := <-c:
-		return value
-	case <-time.After(time.Minute):
-		tb.Fatal("nothing happened for a minute")
-		panic("unreachable")
-	}
-}
-
 // outcomes waits for n attempts. A busy machine may hand any job back first.
 func (c *crew) outcomes(n int) (all []Outcome) {
 	c.Helper()
 	for len(all) < n {
-		if e := receive(c, c.events); e.Outcome != OutcomeReturned {
+		if e := expect.Receive(c, c.events); e.Outcome != OutcomeReturned {
 			all = append(all, e.Outcome)
 		}
 	}
@@ -81,7 +71,7 @@ func (c *crew) outcomes(n int) (all []Outcome) {
 
 func (c *crew) shutdown() {
 	c.cancel()
-	c.ok(receive(c, c.ended))
+	c.ok(expect.Receive(c, c.ended))
 }
 
 func TestAHandlersAnswerDecidesItsJobsFate(t *testing.T) {
@@ -128,23 +118,23 @@ func TestAHandlersAnswerDecidesItsJobsFate(t *testing.T) {
 	c.outcomes(11)
 	for name := range want {
 		job := r.info(name)
-		equal(t, name, fmt.Sprintf("%s %d [%s] %s", job.State, job.Attempts, job.LastError(), job.Result), want[name])
+		expect.Equal(t, name, fmt.Sprintf("%s %d [%s] %s", job.State, job.Attempts, job.LastError(), job.Result), want[name])
 	}
-	equal(t, "calls through the middleware", wrapped.Load(), 11)
-	equal(t, "a timeout leaves it unknown", r.info("slow").Failures[0].Unknown, true)
-	equal(t, "an error does not", r.info("flaky").Failures[0].Unknown, false)
+	expect.Equal(t, "calls through the middleware", wrapped.Load(), 11)
+	expect.Equal(t, "a timeout leaves it unknown", r.info("slow").Failures[0].Unknown, true)
+	expect.Equal(t, "an error does not", r.info("flaky").Failures[0].Unknown, false)
 }
 
 func TestSetCostAndSetResultCheckTheirInput(t *testing.T) {
 	r := liveRig(t, `{"quotas": ["1000/h"]}`)
-	fails(t, SetCost(t.Context(), 1), nil, "not a handler's")
+	expect.Error(t, SetCost(t.Context(), 1), nil, "not a handler's")
 	r.add(1, Job{Cost: 500})
 	r.hire(WorkerConfig{}, func(ctx context.Context, _ *asynq.Task) error {
-		fails(t, SetResult(ctx, make([]byte, MaxResult+1)), ErrInvalid, "64 KiB")
-		fails(t, SetCost(ctx, -1), ErrInvalid, "-1")
+		expect.Error(t, SetResult(ctx, make([]byte, MaxResult+1)), ErrInvalid, "64 KiB")
+		expect.Error(t, SetCost(ctx, -1), ErrInvalid, "-1")
 		return SetCost(ctx, 42)
 	}).outcomes(1)
-	equal(t, "used", r.status().Limits[0].Used, 42)
+	expect.Equal(t, "used", r.status().Limits[0].Used, 42)
 }
 
 func TestWorkersShareAQueueWithoutDoublingAJob(t *testing.T) {
@@ -169,12 +159,12 @@ func TestWorkersShareAQueueWithoutDoublingAJob(t *testing.T) {
 	}
 	r.addTenants(3, 100)
 	for range 300 {
-		receive(t, done)
+		expect.Receive(t, done)
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	equal(t, "distinct jobs", len(seen), 300)
-	near(t, "most at once", most, 3, 2)
+	expect.Equal(t, "distinct jobs", len(seen), 300)
+	expect.Near(t, "most at once", most, 3, 2)
 }
 
 func TestASlowQueueTakesNoOtherQueuesSlots(t *testing.T) {
@@ -190,12 +180,12 @@ func TestASlowQueueTakesNoOtherQueuesSlots(t *testing.T) {
 		}
 		return nil
 	})
-	receive(t, busy)
-	receive(t, busy)
+	expect.Receive(t, busy)
+	expect.Receive(t, busy)
 	_, err := r.Enqueue(t.Context(), Job{Queue: "quick", Type: "other"})
 	r.ok(err)
-	equal(t, "the first to end", receive(t, c.events).Queue, "quick")
-	equal(t, "the slow queue", r.status().Counts, Counts{Running: 2, Waiting: 7})
+	expect.Equal(t, "the first to end", expect.Receive(t, c.events).Queue, "quick")
+	expect.Equal(t, "the slow queue", r.status().Counts, Counts{Running: 2, Waiting: 7})
 }
 
 func TestShutdownLetsJobsFinishAndThenPutsTheRestBack(t *testing.T) {
@@ -216,17 +206,17 @@ func TestShutdownLetsJobsFinishAndThenPutsTheRestBack(t *testing.T) {
 		return ctx.Err()
 	})
 	for range 3 {
-		receive(t, busy)
+		expect.Receive(t, busy)
 	}
 	c.worker.Stop()
-	fails(t, c.worker.Ready(), nil, "stopping")
+	expect.Error(t, c.worker.Ready(), nil, "stopping")
 	close(finish)
-	equal(t, "before the deadline", c.outcomes(1), []Outcome{OutcomeDone})
+	expect.Equal(t, "before the deadline", c.outcomes(1), []Outcome{OutcomeDone})
 	c.shutdown()
-	equal(t, "counts", r.status().Counts, Counts{Done: 1, Waiting: 3})
-	equal(t, "workers", r.status().Workers, 0)
-	equal(t, "polite", r.info("j1").LastError(), "the worker shut down: context canceled")
-	equal(t, "stuck", r.info("j2").LastError(), "the worker shut down: "+errIgnoredContext.Error())
+	expect.Equal(t, "counts", r.status().Counts, Counts{Done: 1, Waiting: 3})
+	expect.Equal(t, "workers", r.status().Workers, 0)
+	expect.Equal(t, "polite", r.info("j1").LastError(), "the worker shut down: context canceled")
+	expect.Equal(t, "stuck", r.info("j2").LastError(), "the worker shut down: "+errIgnoredContext.Error())
 }
 
 func TestAHandlerIsStoppedWhenItsLeasePassesOn(t *testing.T) {
@@ -239,14 +229,14 @@ func TestAHandlerIsStoppedWhenItsLeasePassesOn(t *testing.T) {
 		cause <- context.Cause(ctx)
 		return nil
 	})
-	receive(t, busy)
+	expect.Receive(t, busy)
 	future, _ := NewClient(r.rdb, Config{Prefix: r.prefix})
 	future.store.Clock = func() time.Time { return time.Now().Add(time.Minute) }
 	_, err := future.store.Queue("q").Sweep(t.Context())
 	r.ok(err)
-	fails(t, receive(t, cause), errLeaseLost, "")
-	equal(t, "lease lost", receive(t, c.events).LeaseLost, true)
-	equal(t, "counts", r.status().Counts, Counts{Dead: 1})
+	expect.Error(t, expect.Receive(t, cause), errLeaseLost, "")
+	expect.Equal(t, "lease lost", expect.Receive(t, c.events).LeaseLost, true)
+	expect.Equal(t, "counts", r.status().Counts, Counts{Dead: 1})
 }
 
 func TestLostRepliesLoseAndDoubleNothing(t *testing.T) {
@@ -267,8 +257,8 @@ func TestLostRepliesLoseAndDoubleNothing(t *testing.T) {
 	})
 	c.outcomes(40)
 	lossy.Store(false)
-	equal(t, "handler calls", ran.Load(), 40)
-	equal(t, "counts", r.status().Counts, Counts{Done: 40})
+	expect.Equal(t, "handler calls", ran.Load(), 40)
+	expect.Equal(t, "counts", r.status().Counts, Counts{Done: 40})
 }
 
 func TestAWorkerThatMissesItsSlotHandsTheJobBack(t *testing.T) {
@@ -287,10 +277,10 @@ func TestAWorkerThatMissesItsSlotHandsTheJobBack(t *testing.T) {
 	}
 	stall.Store(true)
 	r.add(1, Job{ID: "j"})
-	equal(t, "first", receive(t, c.events).Outcome, OutcomeReturned)
+	expect.Equal(t, "first", expect.Receive(t, c.events).Outcome, OutcomeReturned)
 	stall.Store(false)
-	equal(t, "then, in the slot that was refunded", c.outcomes(1), []Outcome{OutcomeDone})
-	equal(t, "attempts", r.info("j").Attempts, 1)
+	expect.Equal(t, "then, in the slot that was refunded", c.outcomes(1), []Outcome{OutcomeDone})
+	expect.Equal(t, "attempts", r.info("j").Attempts, 1)
 }
 
 func TestNewWorkWakesIdleWorkersOnce(t *testing.T) {
@@ -298,13 +288,13 @@ func TestNewWorkWakesIdleWorkersOnce(t *testing.T) {
 	subscription := r.q.Subscribe(t.Context())
 	defer subscription.Close()
 	messages := subscription.ChannelWithSubscriptions()
-	receive(t, messages) // subscribed
+	expect.Receive(t, messages) // subscribed
 	r.claim(1)
 	r.add(1, Job{Tenant: "a"})
 	r.add(1, Job{Tenant: "b"})
 	r.ok(r.rdb.Publish(t.Context(), r.key("wake"), "end").Err())
 	channel := "Message<" + r.key("wake") + ": "
-	equal(t, "messages", fmt.Sprint(receive(t, messages), receive(t, messages)), channel+"> "+channel+"end>")
+	expect.Equal(t, "messages", fmt.Sprint(expect.Receive(t, messages), expect.Receive(t, messages)), channel+"> "+channel+"end>")
 }
 
 func TestAWorkerDeclaresItsPolicyAgainAfterRedisForgetsIt(t *testing.T) {
@@ -317,18 +307,18 @@ func TestAWorkerDeclaresItsPolicyAgainAfterRedisForgetsIt(t *testing.T) {
 	subscription := r.q.Subscribe(t.Context())
 	defer subscription.Close()
 	messages := subscription.ChannelWithSubscriptions()
-	receive(t, messages)
+	expect.Receive(t, messages)
 	r.ok(r.rdb.FlushAll(t.Context()).Err())
-	receive(t, messages)
+	expect.Receive(t, messages)
 	r.add(1, Job{})
-	equal(t, "outcomes", c.outcomes(1), []Outcome{OutcomeDone})
-	equal(t, "rate", r.layers().Effective.Rate.String(), "9/s")
+	expect.Equal(t, "outcomes", c.outcomes(1), []Outcome{OutcomeDone})
+	expect.Equal(t, "rate", r.layers().Effective.Rate.String(), "9/s")
 }
 
 func TestNewWorkerNamesWhatIsWrong(t *testing.T) {
 	r := newRig(t, `{}`)
 	_, err := NewWorker(r.Client, WorkerConfig{Queues: map[string]Policy{"q": {}}})
-	fails(t, err, ErrInvalid, "Handler")
+	expect.Error(t, err, ErrInvalid, "Handler")
 	_, err = NewWorker(r.Client, WorkerConfig{Handler: asynq.NewServeMux(), Queues: map[string]Policy{"sms": {Burst: -1}}})
-	fails(t, err, ErrInvalid, `shaper: queue "sms": burst: is -1`)
+	expect.Error(t, err, ErrInvalid, `shaper: queue "sms": burst: is -1`)
 }
