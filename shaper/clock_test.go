@@ -67,5 +67,6 @@ func TestBackoffDoublesWithJitter(t *testing.T) {
 	for n, want := range map[int]time.Duration{1: time.Second, 2: 2 * time.Second, 10: 512 * time.Second, 999: time.Hour} {
 		expect.Near(t, "delay", backoff(n, nil), want, want/4)
 	}
-	expect.Equal(t, "two delays are the same", backoff(9, nil) == backoff(9, nil), false)
+	first, second := backoff(9, nil), backoff(9, nil)
+	expect.Equal(t, "two delays are the same", first == second, false)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/internal/store"
@@ -45,8 +46,8 @@ func (c *Client) Enqueue(ctx context.Context, job Job) (Receipt, error) {
 func (c *Client) EnqueueMany(ctx context.Context, jobs []Job) ([]Result, error) {
 	results := c.enqueue(ctx, jobs)
 	failed, first := 0, 0
-	for i := len(results) - 1; i >= 0; i-- {
-		if results[i].Err != nil {
+	for i, result := range slices.Backward(results) {
+		if result.Err != nil {
 			failed, first = failed+1, i
 		}
 	}

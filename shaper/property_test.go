@@ -236,7 +236,7 @@ func (m *model) interfere() {
 	switch e := m.jobs[id]; {
 	case m.chance(10):
 		m.changePolicy()
-	case m.chance(10):
+	case m.chance(11):
 		m.era++
 		m.own[tenant] = m.randomLimits()
 		m.ok(m.SetTenant(ctx, "q", tenant, m.own[tenant]))

@@ -119,7 +119,7 @@ func (w *Worker) Run(ctx context.Context) error {
 				attended.leave(ctx)
 			}
 			if ctx.Err() != nil {
-				return nil //nolint:nilerr // Being stopped is no failure.
+				return nil // being stopped is no failure
 			}
 			return err
 		}

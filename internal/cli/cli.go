@@ -83,5 +83,5 @@ func (c *Console) Logger(format string, level slog.Level) *slog.Logger {
 	if c.terminal {
 		options.TimeFormat = "15:04:05.000"
 	}
-	return slog.New(tint.NewHandler(c, options))
+	return slog.New(tint.NewTextHandler(c, options))
 }

@@ -107,7 +107,7 @@ type fleet struct {
 func newFleet(tb testing.TB, redisArgs ...string) *fleet {
 	tb.Helper()
 	f := &fleet{TB: tb, redis: redistest.NewServer(tb, redisArgs...), receiver: newReceiver(tb), config: filepath.Join(tb.TempDir(), "spillway.yaml")}
-	f.redisURL, f.baseURL = f.redis.URL(), f.receiver.url
+	f.redisURL, f.baseURL = f.redis.URL(), f.url
 	var err error
 	f.client, err = shaper.NewClient(redistest.Connect(tb, f.redisURL), shaper.Config{})
 	expect.OK(tb, err)

@@ -74,10 +74,9 @@ func (r *receiver) arrivals() arrivals {
 	return slices.Clone(r.seen)
 }
 
-func (r *receiver) awaitArrivals(tb testing.TB, n int) arrivals {
+func (r *receiver) awaitArrivals(tb testing.TB, n int) {
 	tb.Helper()
 	expect.Eventually(tb, "arrivals", 5*time.Minute, func() bool { return len(r.arrivals()) >= n })
-	return r.arrivals()
 }
 
 func (a arrivals) where(keep func(arrival) bool) arrivals {

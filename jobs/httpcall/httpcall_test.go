@@ -3,6 +3,7 @@ package httpcall
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -84,9 +85,7 @@ func TestNoJobLeavesTheBaseURL(t *testing.T) {
 
 func TestAnswersBecomeOutcomes(t *testing.T) {
 	address, requests := provider(t, func(w http.ResponseWriter, r *http.Request) {
-		for name, values := range r.URL.Query() {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), r.URL.Query())
 		status, _ := strconv.Atoi(r.URL.Path[1:])
 		w.WriteHeader(status)
 		fmt.Fprint(w, r.URL.Query().Get("Body"))

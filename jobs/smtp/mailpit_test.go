@@ -97,7 +97,9 @@ func TestMailArrivesIntactAtMailpit(t *testing.T) {
 			expect.Contains(t, string(job.Result), got.MessageID)
 			raw := get("/raw")
 			expect.Contains(t, raw, "\r\nList-Unsubscribe: <https://x.test/u?id=1>\r\n", "multipart/alternative")
-			expect.Lacks(t, raw[strings.Index(raw, "\r\nDate: "):], "hidden@") // Mailpit itself adds a Bcc line on top
+			_, ours, dated := strings.Cut(raw, "\r\nDate: ") // Mailpit itself adds a Bcc line on top
+			expect.Equal(t, "has a date", dated, true)
+			expect.Lacks(t, ours, "hidden@")
 
 			config.CAFile = ""
 			expect.Contains(t, sendtest.Verdict(send(t, open(t, config), email, 1)), "failed: ", "certificate")
