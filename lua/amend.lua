@@ -1,7 +1,8 @@
 -- Cancels, retries or deletes jobs at an operator's word. A job in a state that
 -- the action does not apply to is left alone.
 --
--- Request  action: "cancel", "retry" or "delete"; ids
+-- Request  action: "cancel", "retry" or "delete"; ids; only: the one state
+--          to act on, if given
 -- Returns  each job's state before, or "" if there is no such job
 --@include transition
 local actions = {}
@@ -17,7 +18,7 @@ function actions.retry(job)
     job.failures, job.crashes, job.excused, job.probes, job.ended, job.place = nil, nil, nil, nil, nil, nil
   end
   if job.state == "dead" or job.state == "scheduled" then
-    job.due = floor(now)
+    job.due, job.spared = floor(now), batches.dooms(job) or job.spared
     transition(job, "waiting")
   end
 end
@@ -34,7 +35,7 @@ local states = {}
 for i, id in ipairs(request.ids) do
   local job = records.loaded[id]
   states[i] = job and job.state or ""
-  if job then
+  if job and job.state == (request.only or job.state) then
     actions[request.action](job)
   end
 end

@@ -10,7 +10,11 @@
 local key_meters = {}
 
 local function judge_known(job, known)
-  local same = (job.batch and job.batch == known.batch) or (job.tenant == known.tenant and job.sum == known.sum)
+  local same = job.tenant == known.tenant and (job.sum == known.sum or (job.batch and job.batch == known.batch))
+  if same and known.state == "running" and batches.dooms(known) then
+    records.touch(known)
+    known.spared = true -- its sender now counts on it, so it keeps its retries
+  end
   return { reason = same and "repeat" or "conflict" }
 end
 
@@ -49,8 +53,13 @@ end
 
 local function judge(job)
   local known = records.loaded[job.id]
+  if known and PENDING[known.state] and batches.dooms(known) then
+    transition(known, "cancelled")
+  end
   if known and known.state ~= "cancelled" then
     return judge_known(job, known)
+  elseif not known and job.batch and batches.knows(job) then
+    return { reason = "repeat" }
   elseif not job.type then
     return { reason = "type" }
   end
@@ -67,6 +76,10 @@ local function accept(job)
   job.key, job.delay, job.ttl = nil, nil, nil
   if job.due and job.due <= now then
     job.due = nil
+  end
+  local cancelled = records.loaded[job.id]
+  if cancelled and job.batch and job.batch == cancelled.batch then
+    batches.count(cancelled, "cancelled", "replaced")
   end
   records.loaded[job.id] = job
   transition(job, job.due and "scheduled" or "waiting")
@@ -98,6 +111,8 @@ if #bodies > 0 then
     local lapses_at = limits.lapses_at({ rules = NONE, state = { meters = meters } })
     redis.call("SET", prefix .. "key:" .. key, cjson.encode(meters), "PX", int(max(1, ceil(lapses_at - now))))
   end
+end
+if #records.changed > 0 then
   commit()
 end
 return verdicts

@@ -103,6 +103,6 @@ local tenant = name and tenants.get(name)
 if job and job.state == "waiting" then
   view.obstacle, view.ahead = obstacle(job, tenant), jobs_ahead(job, tenant)
 end
-local rivals = describe_rivals(view.tenants, (not request.id or job and PENDING[job.state]) and request.rivals or 0)
+local rivals = describe_rivals(view.tenants, request.rivals)
 view.oldest_wait = not name and oldest_wait() or nil
 return { cjson.encode(view), job and records.encode(job) or "", describe(queue), tenant and describe(tenant) or "", rivals }

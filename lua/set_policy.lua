@@ -31,6 +31,6 @@ for first = 3, #ARGV, 1000 do
 end
 save_zones()
 redis.call("HSET", KEYS[1], "format", int(FORMAT), "base", request.base, "patch", request.patch,
-  "rules", request.rules, "state", cjson.encode(state))
+  "rules", request.rules, "type", rules.type or "", "state", cjson.encode(state))
 redis.call("PUBLISH", prefix .. "wake", "")
 return { "ok" }

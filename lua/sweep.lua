@@ -1,5 +1,6 @@
 -- Does what time alone brings about: takes back lapsed leases, expires jobs, and
--- moves those that are due into their lanes. It goes on while a queue is paused.
+-- moves those that are due into their lanes. It also clears up after batches. It
+-- goes on while a queue is paused.
 --
 -- Request  empty
 -- Returns  now and when to sweep again (both in µs), and the leases taken back
@@ -27,6 +28,28 @@ local function each_due(index, was, act)
   return #ids
 end
 
+-- Goes on through a cancelled batch's members, until a whole pass finds none to
+-- cancel.
+local function clear_up(batch)
+  local progress = batch.state
+  local scanned = redis.call("SSCAN", prefix .. "members:" .. batch.name, progress.cursor, "COUNT", int(STEPS / 2))
+  records.load(scanned[2])
+  for _, id in ipairs(scanned[2]) do
+    local job = records.loaded[id]
+    if job and PENDING[job.state] and job.batch == batch.name and batches.dooms(job) then
+      transition(job, "cancelled")
+      progress.found = true
+    end
+  end
+  progress.cursor = scanned[1]
+  if progress.waiting + progress.scheduled == 0 or (progress.cursor == "0" and not progress.found) then
+    progress.cursor = nil
+  elseif progress.cursor == "0" then
+    progress.found = nil
+  end
+  batches.touch(batch)
+end
+
 proceed_when_full()
 
 local lapsed = 0
@@ -52,6 +75,16 @@ end
 if queue.rules.brakes_tenants then
   local lapsed_holds = redis.call("ZRANGEBYSCORE", prefix .. "held", "-inf", int(floor(now)), "LIMIT", "0", int(STEPS))
   call_with("ZREM", prefix .. "held", lapsed_holds)
+end
+
+if (state.batches or 0) > 0 and steps > 0 then
+  local name = redis.call("ZRANGEBYSCORE", prefix .. "batches", "-inf", int(floor(now)), "LIMIT", "0", "1")[1]
+  if name and batches.get(name).state.cursor then
+    clear_up(batches.get(name))
+  elseif name then
+    batches.forget(name)
+  end
+  steps = name and 0 or steps
 end
 
 commit()

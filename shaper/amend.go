@@ -32,7 +32,7 @@ func (c *Client) amend(ctx context.Context, queue, id, action string, accepted .
 		if checkName(id) != nil {
 			return ErrJobNotFound
 		}
-		was, err := q.Amend(ctx, action, id)
+		was, err := q.Amend(ctx, store.Amendment{Action: action, IDs: []string{id}})
 		switch {
 		case err != nil:
 			return err

@@ -244,7 +244,7 @@ func TestListPagesThroughEachState(t *testing.T) {
 		"urgent b0 b1":             {State: Waiting, Tenant: new("b")},
 		"s0 s1 s2":                 {State: Scheduled},
 		"a3":                       {State: Running},
-		"a1=p a2=p":                {State: Dead, Payloads: true},
+		"a2=p a1=p":                {State: Dead, Payloads: true},
 		"":                         {State: Dead, Tenant: new("b")},
 		"a0":                       {State: Done},
 		"a5":                       {State: Cancelled},

@@ -21,6 +21,9 @@ var (
 	// ErrJobNotFound means that the job never existed, was deleted, or finished
 	// longer ago than the queue's retention.
 	ErrJobNotFound = errors.New("no such job")
+	// ErrBatchNotFound means that no job named the batch, or that its last job
+	// ended over 24 hours ago.
+	ErrBatchNotFound = errors.New("no such batch")
 	// ErrJobState means that the job is in a state which the call does not apply to.
 	ErrJobState = errors.New("wrong job state")
 	// ErrRedisFull means that Redis has reached maxmemory and stored nothing.

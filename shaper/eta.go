@@ -1,9 +1,12 @@
 package shaper
 
 import (
+	"cmp"
+	"context"
 	"math"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/internal/store"
 )
 
@@ -12,6 +15,35 @@ const rivalSample = 32
 
 // unknowable is a wait with no end in sight.
 const unknowable = -time.Second
+
+// Load is jobs that have yet to be enqueued.
+type Load struct {
+	Tenant   string
+	Priority Priority
+	Jobs     int
+	// Cost is that of them all. It is Jobs unless set.
+	Cost int
+}
+
+// Estimate returns about how long it would be until the last job of a load
+// started, if it were enqueued now and a worker ran. It is negative during a pause
+// and while the circuit is open.
+func (c *Client) Estimate(ctx context.Context, queue string, load Load) (wait time.Duration, err error) {
+	if err := cmp.Or(
+		decode.Under("priority", load.Priority.check()),
+		decode.Under("jobs", inRange(load.Jobs, maxCount)), decode.Under("cost", inRange(load.Cost, maxCount)),
+	); err != nil {
+		return 0, decode.Invalid(err)
+	}
+	err = c.onTenant(ctx, queue, load.Tenant, func(q store.Queue) error {
+		view, err := q.Inspect(ctx, store.Inspection{Tenant: &load.Tenant, Rivals: rivalSample})
+		view.Slots = cmp.Or(view.Slots, defaultSlots)
+		all, rank := work{float64(max(1, load.Jobs)), float64(max(1, load.Jobs, load.Cost))}, load.Priority.rank()
+		wait = estimate(view, view.Tenant, rank, laneAt(view.Tenant, rank).plus(all.times(1-1/all.jobs)), all.cost/all.jobs)
+		return err
+	})
+	return wait, err
+}
 
 // work is an amount of waiting jobs.
 type work struct{ jobs, cost float64 }

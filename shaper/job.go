@@ -45,7 +45,8 @@ type Job struct {
 	Tenant string
 	// Key is what [Policy.PerKey] counts by, such as a phone number.
 	Key string
-	// Batch names the campaign that the job is part of.
+	// Batch names the campaign that the job is part of: see [Client.Batch]. Within
+	// it, a known ID is a repeat whatever its payload.
 	Batch string
 	// Priority is Normal unless set.
 	Priority Priority

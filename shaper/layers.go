@@ -39,6 +39,16 @@ func (c *Client) Policy(ctx context.Context, queue string) (layers Layers, err e
 	return layers, err
 }
 
+// DefaultType returns the type that a queue gives to jobs that have none. It is
+// much cheaper than [Client.Policy].
+func (c *Client) DefaultType(ctx context.Context, queue string) (jobType string, err error) {
+	err = c.on(ctx, queue, func(q store.Queue) error {
+		jobType, err = q.DefaultType(ctx)
+		return err
+	})
+	return jobType, err
+}
+
 // PatchPolicy changes a running queue's policy by a JSON merge patch in the config
 // file's words, such as {"rate": "20/s"}. The change applies at once on every
 // worker, keeps what has been spent, and overrides the workers' own policy until

@@ -26,6 +26,10 @@ const (
 	Cancelled State = "cancelled"
 )
 
+func (s State) unfinished() bool {
+	return s == Scheduled || s == Waiting || s == Running
+}
+
 // JobInfo is a job as its queue knows it. Times that do not apply are zero.
 type JobInfo struct {
 	// Job gives its times as RunAt and ExpiresAt. Its Payload, Headers, Key and
@@ -53,11 +57,11 @@ type JobInfo struct {
 
 // Failure is one attempt that did not succeed.
 type Failure struct {
-	At      time.Time
-	Outcome Outcome
-	Error   string
-	// Unknown is true if the provider may have taken the job all the same.
-	Unknown bool
+	At      time.Time `json:"at"`
+	Outcome Outcome   `json:"outcome"`
+	Error   string    `json:"error"`
+	// MaybeTaken is true if the provider may have taken the job all the same.
+	MaybeTaken bool `json:"maybe_taken"`
 }
 
 // LastError returns the error of the latest failed attempt, or "".
@@ -80,7 +84,7 @@ func jobInfo(queue string, r store.Record, body store.Body) JobInfo {
 		EnqueuedAt: r.At.Time(), StartedAt: r.Slot.Time(), EndedAt: r.Ended.Time(),
 	}
 	for _, f := range r.History {
-		info.Failures = append(info.Failures, Failure{At: f.At.Time(), Outcome: Outcome(f.Outcome), Error: f.Error, Unknown: f.Unknown})
+		info.Failures = append(info.Failures, Failure{At: f.At.Time(), Outcome: Outcome(f.Outcome), Error: f.Error, MaybeTaken: f.Unknown})
 	}
 	return info
 }
@@ -105,6 +109,20 @@ func (c *Client) Job(ctx context.Context, queue, id string) (info JobInfo, err e
 	return info, err
 }
 
+// Await returns a job once it has ended, in whichever state. If ctx ends first the
+// job goes on, and the error is the context's.
+func (c *Client) Await(ctx context.Context, queue, id string) (info JobInfo, err error) {
+	for pause := 5 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
+		records, err := c.store.Queue(queue).Records(ctx, []string{id})
+		if err != nil || !State(records[0].State).unfinished() {
+			return c.Job(ctx, queue, id) // which also words any error
+		}
+		if !sleep(ctx.Done(), pause) {
+			return info, ctx.Err()
+		}
+	}
+}
+
 // Filter selects jobs to list.
 type Filter struct {
 	State State
@@ -126,8 +144,9 @@ type Page struct {
 }
 
 // List returns a page of the jobs in one state. Waiting jobs come tenant by
-// tenant in the order they will start, scheduled ones by due time, and dead ones
-// oldest first. Of done, expired and cancelled jobs it knows the latest 1000.
+// tenant in the order they will start, scheduled ones by due time, and those that
+// have ended newest first. Of done, expired and cancelled jobs it knows the latest
+// 1000.
 //
 // Pages are no snapshot: while jobs change state, one may be missed or repeated.
 func (c *Client) List(ctx context.Context, queue string, filter Filter) (page Page, err error) {

@@ -77,6 +77,8 @@ type Usage struct {
 // QueueInfo is a queue at one instant.
 type QueueInfo struct {
 	Name string
+	// At is the instant, by Redis's clock.
+	At time.Time
 	Status
 	// Workers is the number of live workers.
 	Workers int
@@ -95,7 +97,7 @@ func (c *Client) Queue(ctx context.Context, queue string) (info QueueInfo, err e
 	err = c.on(ctx, queue, func(q store.Queue) error {
 		view, err := q.Inspect(ctx, store.Inspection{Rivals: rivalSample})
 		info = QueueInfo{
-			Name: queue, Status: statusOf(view.Queue, view.Now, queueDrain(view)),
+			Name: queue, At: view.Now.Time(), Status: statusOf(view.Queue, view.Now, queueDrain(view)),
 			Workers: view.Workers, Tenants: view.Tenants, Started: int(view.Started),
 			HeldTenants: view.Held, OldestWait: store.Duration(view.OldestWait),
 		}

@@ -36,6 +36,19 @@ func (c *Client) Tenant(ctx context.Context, queue, tenant string) (info TenantI
 	return info, err
 }
 
+// BusiestTenants reads up to 16 tenants with the most jobs waiting, busiest first.
+func (c *Client) BusiestTenants(ctx context.Context, queue string) (tenants []TenantInfo, err error) {
+	err = c.on(ctx, queue, func(q store.Queue) error {
+		view, err := q.Inspect(ctx, store.Inspection{Rivals: rivalSample})
+		for _, rival := range view.Rivals[:min(len(view.Rivals), rivalSample/2)] {
+			info, infoErr := tenantInfo(view, rival)
+			tenants, err = append(tenants, info), cmp.Or(err, infoErr)
+		}
+		return err
+	})
+	return tenants, err
+}
+
 func tenantInfo(view store.View, scope store.Scope) (info TenantInfo, err error) {
 	info = TenantInfo{Name: scope.Name, Status: statusOf(scope, view.Now, tenantDrain(view, scope)), Plan: scope.Plan, Weight: scope.Weight}
 	if scope.Source != "" {

@@ -134,7 +134,7 @@ func TestCancelledHeadsHoldUpNoOtherTenant(t *testing.T) {
 		ids = append(ids, fmt.Sprint("a", i))
 	}
 	for chunk := range slices.Chunk(ids, store.Steps) {
-		_, err := r.q.Amend(t.Context(), "cancel", chunk...)
+		_, err := r.q.Amend(t.Context(), store.Amendment{Action: "cancel", IDs: chunk})
 		r.ok(err)
 	}
 	expect.Equal(t, "first call", r.startsOf(r.claim(5)).ids(), "b")

@@ -18,6 +18,8 @@ import (
 	"github.com/spillway-queue/spillway/internal/store"
 )
 
+const defaultSlots = 1024
+
 // WorkerConfig configures a [Worker]. Handler and Queues are required.
 type WorkerConfig struct {
 	// Handler runs the jobs, usually as an asynq.ServeMux.
@@ -79,7 +81,7 @@ func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
 	); err != nil {
 		return nil, decode.Invalid(fmt.Errorf("shaper: %w", err))
 	}
-	config.Slots = cmp.Or(config.Slots, 1024)
+	config.Slots = cmp.Or(config.Slots, defaultSlots)
 	config.Slack = cmp.Or(config.Slack, 10*time.Millisecond)
 	config.ShutdownTimeout = cmp.Or(config.ShutdownTimeout, 25*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())

@@ -121,8 +121,8 @@ func TestAHandlersAnswerDecidesItsJobsFate(t *testing.T) {
 		expect.Equal(t, name, fmt.Sprintf("%s %d [%s] %s", job.State, job.Attempts, job.LastError(), job.Result), want[name])
 	}
 	expect.Equal(t, "calls through the middleware", wrapped.Load(), 11)
-	expect.Equal(t, "a timeout leaves it unknown", r.info("slow").Failures[0].Unknown, true)
-	expect.Equal(t, "an error does not", r.info("flaky").Failures[0].Unknown, false)
+	expect.Equal(t, "a timeout leaves it unknown", r.info("slow").Failures[0].MaybeTaken, true)
+	expect.Equal(t, "an error does not", r.info("flaky").Failures[0].MaybeTaken, false)
 }
 
 func TestSetCostAndSetResultCheckTheirInput(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/spillway-queue/spillway/internal/api"
 	"github.com/spillway-queue/spillway/internal/cli"
 	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/internal/jobfile"
@@ -22,6 +23,8 @@ type flags struct {
 	File string `arg:"" help:"Job file, or - for standard input." optional:""`
 
 	Redis  string `env:"SPILLWAY_REDIS"  help:"Redis to enqueue into."           placeholder:"URL"`
+	Server string `env:"SPILLWAY_SERVER" help:"Worker whose API to enqueue through, in place of --redis." placeholder:"URL"`
+	Token  string `env:"SPILLWAY_TOKEN"  help:"Token for --server. The environment keeps it out of ps."`
 	Prefix string `env:"SPILLWAY_PREFIX" help:"Key prefix; spillway unless set."`
 
 	cli.FileFlags `embed:""`
@@ -79,15 +82,22 @@ func run(ctx context.Context, args []string, streams cli.Streams) error {
 }
 
 func (f flags) connect(ctx context.Context) (target jobfile.Target, disconnect func(), err error) {
+	if f.Server != "" && f.Redis != "" {
+		return nil, nil, errors.New("give --redis or --server, not both; SPILLWAY_REDIS and SPILLWAY_SERVER count too")
+	}
+	if f.Server != "" {
+		client, err := api.NewClient(f.Server, f.Token)
+		return client, func() {}, err
+	}
 	if f.Redis == "" || f.Redis == "memory" {
-		return nil, nil, errors.New("give --redis URL or set SPILLWAY_REDIS; to run a file without Redis, use worker --jobs")
+		return nil, nil, errors.New("give --redis URL or --server URL; to run a file without Redis, use worker --jobs")
 	}
 	rdb, err := redisconn.Open(ctx, f.Redis)
 	if err != nil {
 		return nil, nil, err
 	}
 	client, err := shaper.NewClient(rdb, shaper.Config{Prefix: f.Prefix})
-	return jobfile.Redis{Client: client}, func() { _ = rdb.Close() }, err
+	return client, func() { _ = rdb.Close() }, err
 }
 
 func (f flags) enqueueOne(ctx context.Context, loader *jobfile.Loader, streams cli.Streams) error {

@@ -71,6 +71,9 @@ func (a *app) reload(ctx context.Context, workers *errgroup.Group) error {
 	if c.Redis != a.config.Redis || c.Prefix != a.config.Prefix || c.Listen != a.config.Listen {
 		return errors.New("redis, prefix and listen change only with a restart")
 	}
+	if err := a.useTokens(c.Tokens); err != nil {
+		return err
+	}
 	if err := a.declare(ctx, c); err != nil {
 		return err
 	}

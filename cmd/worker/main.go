@@ -10,13 +10,14 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/spillway-queue/spillway/internal/api"
 	"github.com/spillway-queue/spillway/internal/cli"
 	"github.com/spillway-queue/spillway/internal/config"
-	"github.com/spillway-queue/spillway/internal/jobfile"
 	"github.com/spillway-queue/spillway/internal/memstore"
 	"github.com/spillway-queue/spillway/internal/redisconn"
 	"github.com/spillway-queue/spillway/shaper"
@@ -49,6 +50,7 @@ type app struct {
 	client  *shaper.Client
 	metrics *metrics.Collector
 	crew    crew
+	tokens  atomic.Pointer[api.Tokens]
 }
 
 func main() {
@@ -62,6 +64,9 @@ func run(ctx context.Context, args []string, streams cli.Streams) (err error) {
 	}
 	a.log = a.console.Logger(a.LogFormat, a.LogLevel)
 	if a.config, err = a.loadConfig(); err != nil {
+		return err
+	}
+	if err := a.useTokens(a.config.Tokens); err != nil {
 		return err
 	}
 	rdb, embedded, err := a.connect(ctx)
@@ -151,7 +156,7 @@ func (a *app) loadJobs(ctx context.Context) (refused int, err error) {
 	if a.Jobs == "" {
 		return 0, nil
 	}
-	loader := a.Loader(jobfile.Redis{Client: a.client})
+	loader := a.Loader(a.client)
 	if len(a.config.Queues) == 1 {
 		loader.Defaults.Queue = cmp.Or(a.Queue, slices.Collect(maps.Keys(a.config.Queues))[0])
 	}

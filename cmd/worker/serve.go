@@ -13,6 +13,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/spillway-queue/spillway/internal/api"
+	"github.com/spillway-queue/spillway/internal/dashboard"
 )
 
 const defaultListen = "127.0.0.1:7480"
@@ -54,15 +57,18 @@ func (a *app) serve(ctx context.Context) (stop func(), err error) {
 func (a *app) routes() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(a.metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if a.crew.ready() != nil {
-			http.Error(w, "not ready: starting, stopping, or cut off from Redis", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
+	return api.New(api.Config{
+		Client: a.client, Tokens: func() api.Tokens { return *a.tokens.Load() }, Ready: a.crew.ready,
+		Metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), Dashboard: dashboard.New(), Logger: a.log,
 	})
-	return mux
+}
+
+// useTokens never leaves an address that others can reach without any.
+func (a *app) useTokens(tokens api.Tokens) error {
+	address := cmp.Or(a.Listen, a.config.Listen, defaultListen)
+	if len(tokens) == 0 && address != "off" && !api.IsLoopback(address) {
+		return fmt.Errorf("listening on %s would let in anyone who can reach it: add tokens to the config, or listen on 127.0.0.1", address)
+	}
+	a.tokens.Store(&tokens)
+	return nil
 }

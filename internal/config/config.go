@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spillway-queue/spillway/internal/api"
 	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/shaper"
 )
@@ -18,6 +19,7 @@ type Config struct {
 	Redis           string           `json:"redis"`
 	Prefix          string           `json:"prefix"`
 	Listen          string           `json:"listen"`
+	Tokens          api.Tokens       `json:"tokens"`
 	Slots           int              `json:"slots"`
 	Slack           time.Duration    `json:"slack"`
 	ShutdownTimeout time.Duration    `json:"shutdown_timeout"`
@@ -70,7 +72,7 @@ func (c Config) check() error {
 			return decode.Under("queues."+name, err)
 		}
 	}
-	return nil
+	return c.Tokens.Check()
 }
 
 func (q Queue) check() error {

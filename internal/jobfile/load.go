@@ -21,21 +21,10 @@ const (
 	chunkBytes = 2 << 20
 )
 
-// Target is where jobs go: Redis, or a worker's API.
+// Target is where jobs go: a *shaper.Client, or a worker's API.
 type Target interface {
-	// JobType returns a queue's default type, or an error that wraps
-	// shaper.ErrUnknownQueue.
-	JobType(ctx context.Context, queue string) (string, error)
+	DefaultType(ctx context.Context, queue string) (string, error)
 	EnqueueMany(ctx context.Context, jobs []shaper.Job) ([]shaper.Result, error)
-}
-
-// Redis is a client as a Target.
-type Redis struct{ *shaper.Client }
-
-// JobType implements Target.
-func (r Redis) JobType(ctx context.Context, queue string) (string, error) {
-	layers, err := r.Policy(ctx, queue)
-	return layers.Effective.Type, err
 }
 
 // Loader enqueues a job file, in memory that does not grow with the file.
@@ -161,7 +150,7 @@ func (l *Loader) Job(ctx context.Context, spec Spec) (shaper.Job, error) {
 	}
 	known, asked := l.types[spec.Queue]
 	if !asked {
-		known.name, known.err = l.Target.JobType(ctx, spec.Queue)
+		known.name, known.err = l.Target.DefaultType(ctx, spec.Queue)
 		if len(l.types) == 0 || len(l.types) > 1000 {
 			l.types = map[string]queueType{}
 		}

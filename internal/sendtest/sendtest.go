@@ -57,7 +57,7 @@ func Verdict(job shaper.JobInfo) string {
 	}
 	last := job.Failures[len(job.Failures)-1]
 	verdict := string(last.Outcome) + ": " + last.Error
-	if last.Unknown {
+	if last.MaybeTaken {
 		verdict += " (unknown)"
 	}
 	return verdict

@@ -122,13 +122,17 @@ func (q Queue) Inspect(ctx context.Context, request Inspection) (View, error) {
 	return view, *reply.err
 }
 
+// Amendment is the request of lua/amend.lua.
+type Amendment struct {
+	Action string   `json:"action"`
+	IDs    []string `json:"ids"`
+	Only   string   `json:"only,omitempty"`
+}
+
 // Amend cancels, retries or deletes jobs. It returns the state that each was in,
 // or "" for none.
-func (q Queue) Amend(ctx context.Context, action string, ids ...string) ([]string, error) {
-	reply := read(q.run(ctx, amendScript, struct {
-		Action string   `json:"action"`
-		IDs    []string `json:"ids"`
-	}{action, ids}))
+func (q Queue) Amend(ctx context.Context, request Amendment) ([]string, error) {
+	reply := read(q.run(ctx, amendScript, request))
 	states := reply.texts()
 	return states, *reply.err
 }

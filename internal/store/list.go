@@ -62,8 +62,11 @@ func (q Queue) readPiece(ctx context.Context, state string, tenant *string, at *
 		return q.readLane(ctx, tenant, at, n)
 	}
 	read := q.rdb.LRange // the most recently finished
-	if state == "scheduled" || state == "running" || state == "dead" {
+	switch state {
+	case "scheduled", "running":
 		read = q.rdb.ZRange
+	case "dead":
+		read = q.rdb.ZRevRange
 	}
 	ids, err := read(ctx, q.key(state), int64(at.Offset), int64(at.Offset)+int64(n)-1).Result()
 	if err != nil {
@@ -117,27 +120,43 @@ func (q Queue) readLane(ctx context.Context, tenant *string, at *position, n int
 
 // Records reads jobs by id. One that is gone has no state.
 func (q Queue) Records(ctx context.Context, ids []string) ([]Record, error) {
-	if len(ids) == 0 {
-		return nil, nil
+	records := make([]Record, len(ids))
+	return records, q.readEach(ctx, "job:", ids, func(i int, text []byte) error {
+		records[i].ID = ids[i]
+		return json.Unmarshal(text, &records[i])
+	})
+}
+
+// readEach passes to found the value of each key of a kind that exists.
+func (q Queue) readEach(ctx context.Context, kind string, names []string, found func(i int, text []byte) error) error {
+	if len(names) == 0 {
+		return nil
 	}
-	keys := make([]string, len(ids))
-	for i, id := range ids {
-		keys[i] = q.key("job:" + id)
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = q.key(kind + name)
 	}
-	values, err := q.rdb.MGet(ctx, keys...).Result()
+	values, err := await(ctx, func() ([]any, error) { return q.rdb.MGet(ctx, keys...).Result() })
+	for i, value := range values {
+		if text, ok := value.(string); ok && err == nil {
+			err = found(i, []byte(text))
+		}
+	}
+	return err
+}
+
+// Dead returns the records of up to Steps dead jobs that ended in a span, oldest
+// first, after skipping some.
+func (q Queue) Dead(ctx context.Context, from, to Millis, skip int) ([]Record, error) {
+	ids, err := await(ctx, func() ([]string, error) {
+		return q.rdb.ZRangeArgs(ctx, redis.ZRangeArgs{
+			Key: q.key("dead"), ByScore: true, Start: int64(from), Stop: int64(to), Offset: int64(skip), Count: Steps,
+		}).Result()
+	})
 	if err != nil {
 		return nil, err
 	}
-	records := make([]Record, len(ids))
-	for i, value := range values {
-		if text, ok := value.(string); ok {
-			records[i].ID = ids[i]
-			if err := json.Unmarshal([]byte(text), &records[i]); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return records, nil
+	return q.Records(ctx, ids)
 }
 
 // Body reads a job's body, which is empty once the job has finished.

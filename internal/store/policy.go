@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/redis/go-redis/v9"
 )
 
 var (
@@ -56,6 +58,15 @@ func (q Queue) Policy(ctx context.Context) (Policy, error) {
 	policy := Policy{Base: reply.text(), Patch: reply.text()}
 	reply.json(&policy.Rules)
 	return policy, *reply.err
+}
+
+// DefaultType reads Rules.Type, or fails with ErrNoQueue.
+func (q Queue) DefaultType(ctx context.Context) (string, error) {
+	jobType, err := await(ctx, func() (string, error) { return q.rdb.HGet(ctx, q.key("queue"), "type").Result() })
+	if errors.Is(err, redis.Nil) {
+		err = ErrNoQueue
+	}
+	return jobType, err
 }
 
 // SetPolicy stores a policy whose Rules.Version is one more than the stored one's.

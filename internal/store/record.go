@@ -36,7 +36,7 @@ type Record struct {
 	History  []Failure `json:"history,omitempty"`
 	Result   []byte    `json:"result,omitempty"`
 
-	// The scripts also keep place, deadline, slack, terms, crashes, excused and probes.
+	// The scripts also keep place, deadline, slack, terms, crashes, excused, probes and spared.
 }
 
 // Failure is one attempt that did not succeed.

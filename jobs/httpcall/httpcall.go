@@ -113,7 +113,7 @@ func (s *Sender) ProcessTask(ctx context.Context, task *asynq.Task) error {
 	switch {
 	case answer.Status == http.StatusTooManyRequests && bytes.Contains(answer.Body, []byte("insufficient_quota")):
 		return fmt.Errorf("HTTP 429 insufficient_quota: %w", shaper.ErrAccountBroken)
-	case answer.Status == http.StatusConflict && len(job.Failures) > 0 && job.Failures[len(job.Failures)-1].Unknown:
+	case answer.Status == http.StatusConflict && len(job.Failures) > 0 && job.Failures[len(job.Failures)-1].MaybeTaken:
 		return errors.New("HTTP 409: an earlier attempt may still be running")
 	}
 	return answer.Err()

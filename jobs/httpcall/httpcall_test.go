@@ -124,7 +124,7 @@ func TestALostAnswerIsNotReplayedButRetriedWithTheSameKey(t *testing.T) {
 	for _, payload := range []string{`{"body": 1}`, `{"method": "GET"}`} {
 		sendtest.Run(t, sender, call(`{}`), 1)
 		job := sendtest.Run(t, sender, call(payload), 3)
-		expect.Equal(t, "verdict", fmt.Sprint(job.State, job.Attempts, job.Failures[0].Unknown), "done3 true")
+		expect.Equal(t, "verdict", fmt.Sprint(job.State, job.Attempts, job.Failures[0].MaybeTaken), "done3 true")
 		other, first := key.FindString(<-requests), key.FindString(<-requests)
 		expect.Equal(t, "keys", []string{key.FindString(<-requests), key.FindString(<-requests)}, []string{first, first})
 		expect.Equal(t, "another job's key is the same", other == first, false)

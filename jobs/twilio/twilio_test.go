@@ -99,6 +99,6 @@ func TestErrorCodesBecomeOutcomes(t *testing.T) {
 		expect.Contains(t, sendtest.Verdict(job), want+": twilio error "+code)
 		expect.Lacks(t, job.LastError(), "5550143")
 		expect.Contains(t, string(job.Result), "about +12025550143")
-		expect.Equal(t, "unknown", job.Failures[0].Unknown, code == "20500")
+		expect.Equal(t, "unknown", job.Failures[0].MaybeTaken, code == "20500")
 	}
 }

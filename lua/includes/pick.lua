@@ -11,7 +11,9 @@ local function head_of(tenant, slot)
     local job = lanes.peek(tenant, priority)
     if job then
       local quota = limits.outgrown(queue, job) or limits.outgrown(tenant, job)
-      if job.expires and job.expires <= slot then
+      if batches.dooms(job) then
+        transition(job, "cancelled")
+      elseif job.expires and job.expires <= slot then
         transition(job, "expired")
       elseif quota then
         record_failure(job, "permanent", "a cost of " .. int(job.cost) .. " can never fit the quota " .. quota.name)

@@ -38,8 +38,8 @@ end
 
 -- Call this before a job's state changes.
 function records.touch(job)
-  if records.was[job.id] == nil then
-    records.was[job.id] = job.state or "new"
+  if records.was[job] == nil then
+    records.was[job] = job.state or "new"
     records.changed[#records.changed + 1] = job
   end
 end
@@ -74,7 +74,7 @@ end
 function records.save()
   local kept, dropped, added, removed, recent, longest = {}, {}, {}, {}, {}, 0
   for _, job in ipairs(records.changed) do
-    local id, state, was = job.id, job.state, records.was[job.id]
+    local id, state, was = job.id, job.state, records.was[job]
     if INDEXED_BY[was] then
       append(removed, was, index_member(was, job))
     end

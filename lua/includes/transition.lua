@@ -1,5 +1,6 @@
 -- The one place where a job's state changes, and the counts with it. Changes
 -- gather in memory until commit(), which every writing script calls last.
+--@include batches
 --@include lanes
 --@include turns
 local function count(scope, job, state, change)
@@ -23,6 +24,9 @@ local function transition(job, to)
   end
   count(queue, job, to, 1)
   count(tenant, job, to, 1)
+  if job.batch then
+    batches.count(job, from, to)
+  end
   job.state = to
 
   if from == "running" then
@@ -58,5 +62,6 @@ local function commit()
   arrange()
   records.save()
   tenants.save()
+  batches.save()
   save_queue()
 end
