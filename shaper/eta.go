@@ -18,7 +18,8 @@ const unknowable = -time.Second
 
 // Load is jobs that have yet to be enqueued.
 type Load struct {
-	Tenant   string
+	// Tenant is nil for jobs of many tenants, which only the queue's limits bound.
+	Tenant   *string
 	Priority Priority
 	Jobs     int
 	// Cost is that of them all. It is Jobs unless set.
@@ -35,11 +36,16 @@ func (c *Client) Estimate(ctx context.Context, queue string, load Load) (wait ti
 	); err != nil {
 		return 0, decode.Invalid(err)
 	}
-	err = c.onTenant(ctx, queue, load.Tenant, func(q store.Queue) error {
-		view, err := q.Inspect(ctx, store.Inspection{Tenant: &load.Tenant, Rivals: rivalSample})
+	err = c.on(ctx, queue, func(q store.Queue) error {
+		view, err := q.Inspect(ctx, store.Inspection{Tenant: load.Tenant, Rivals: rivalSample})
 		view.Slots = cmp.Or(view.Slots, defaultSlots)
 		all, rank := work{float64(max(1, load.Jobs)), float64(max(1, load.Jobs, load.Cost))}, load.Priority.rank()
-		wait = estimate(view, view.Tenant, rank, laneAt(view.Tenant, rank).plus(all.times(1-1/all.jobs)), all.cost/all.jobs)
+		ahead, last := all.times(1-1/all.jobs), all.cost/all.jobs
+		if load.Tenant == nil {
+			wait = supplyOf(view, view.Queue, rank).wait(above(view.Queue, rank+1).plus(ahead), last)
+		} else {
+			wait = estimate(view, view.Tenant, rank, laneAt(view.Tenant, rank).plus(ahead), last)
+		}
 		return err
 	})
 	return wait, err

@@ -156,10 +156,17 @@ func (a *app) loadJobs(ctx context.Context) (refused int, err error) {
 	if a.Jobs == "" {
 		return 0, nil
 	}
-	loader := a.Loader(a.client)
+	loader, err := a.Loader(a.client)
+	if err != nil {
+		return 0, err
+	}
 	if len(a.config.Queues) == 1 {
 		loader.Defaults.Queue = cmp.Or(a.Queue, slices.Collect(maps.Keys(a.config.Queues))[0])
 	}
-	summary, err := a.console.Load(ctx, loader, a.Jobs, a.streams.In)
-	return summary.Failed, err
+	in, err := a.console.Open(loader, a.Jobs, a.streams.In, a.Report)
+	if err != nil {
+		return 0, err
+	}
+	summary, err := in.Enqueue(ctx)
+	return summary.Failed, errors.Join(err, in.Close())
 }

@@ -96,36 +96,6 @@ type route struct {
 	slow bool
 }
 
-// request is what every input embeds.
-type request interface {
-	queueName() string
-}
-
-// inQueue is the input of a route under /v1/queues/{queue}.
-type inQueue struct {
-	Queue string `path:"queue"`
-}
-
-func (in inQueue) queueName() string { return in.Queue }
-
-// Named is the input of a route whose path names a job, a tenant or a batch. It is
-// exported for huma, which skips other embedded types.
-type Named struct {
-	Queue string `path:"queue"`
-	Name  string `path:"name"`
-	Exact string `doc:"The name, if the path has - in its place. A path cannot hold the names \"\", . and .. or /." query:"name"`
-}
-
-func (in Named) queueName() string { return in.Queue }
-
-// Resolve implements huma.Resolver.
-func (in *Named) Resolve(ctx huma.Context) []error {
-	if address := ctx.URL(); in.Name == "-" && address.Query().Has("name") {
-		in.Name = in.Exact
-	}
-	return nil
-}
-
 // reply is a response with a body.
 type reply[T any] struct {
 	Body T

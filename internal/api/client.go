@@ -142,8 +142,9 @@ func (v verdict) result() shaper.Result {
 
 // Estimate is shaper.Client's.
 func (c *Client) Estimate(ctx context.Context, queue string, load shaper.Load) (time.Duration, error) {
-	query := url.Values{
-		"tenant": {load.Tenant}, "priority": {string(load.Priority)}, "jobs": {strconv.Itoa(load.Jobs)}, "cost": {strconv.Itoa(load.Cost)},
+	query := url.Values{"priority": {string(load.Priority)}, "jobs": {strconv.Itoa(load.Jobs)}, "cost": {strconv.Itoa(load.Cost)}}
+	if load.Tenant != nil && (*load.Tenant != "" || c.token == "") { // a token may stand for a tenant
+		query.Set("tenant", *load.Tenant)
 	}
 	var body estimate
 	err := c.call(ctx, http.MethodGet, "/"+queue+"/estimate?"+query.Encode(), nil, &body)

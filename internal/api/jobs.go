@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -144,22 +143,10 @@ func (s *server) awaitJob(ctx context.Context, caller Token, in *awaitQuery) (*a
 }
 
 type listQuery struct {
-	Queue  string       `path:"queue"`
-	State  shaper.State `enum:"scheduled,waiting,running,done,dead,expired,cancelled" query:"state"  required:"true"`
-	Tenant string       `query:"tenant"`
-	Limit  int          `default:"100"                                                maximum:"1000" minimum:"1"     query:"limit"`
-	Cursor string       `doc:"The next of the page before."                           query:"cursor"`
-	tenant *string
-}
-
-func (in listQuery) queueName() string { return in.Queue }
-
-// Resolve implements huma.Resolver: "tenant=" selects the jobs that have none.
-func (in *listQuery) Resolve(ctx huma.Context) []error {
-	if address := ctx.URL(); address.Query().Has("tenant") {
-		in.tenant = &in.Tenant
-	}
-	return nil
+	ByTenant
+	State  shaper.State `enum:"scheduled,waiting,running,done,dead,expired,cancelled" query:"state" required:"true"`
+	Limit  int          `default:"100" maximum:"1000" minimum:"1" query:"limit"`
+	Cursor string       `doc:"The next of the page before." query:"cursor"`
 }
 
 type jobPage struct {
@@ -168,12 +155,11 @@ type jobPage struct {
 }
 
 func (s *server) listJobs(ctx context.Context, caller Token, in *listQuery) (*reply[jobPage], error) {
-	if caller.Tenant != "" {
-		if in.tenant = cmp.Or(in.tenant, &caller.Tenant); *in.tenant != caller.Tenant {
-			return nil, errOtherTenant()
-		}
+	tenant, err := in.tenantFor(caller)
+	if err != nil {
+		return nil, err
 	}
-	page, err := s.Client.List(ctx, in.Queue, shaper.Filter{State: in.State, Tenant: in.tenant, Limit: in.Limit, Cursor: in.Cursor})
+	page, err := s.Client.List(ctx, in.Queue, shaper.Filter{State: in.State, Tenant: tenant, Limit: in.Limit, Cursor: in.Cursor})
 	return answer(jobPage{each(page.Jobs, jobOf), page.Next}, err)
 }
 

@@ -121,25 +121,22 @@ func (s *server) patchPolicy(ctx context.Context, _ Token, in *withBody) (*reply
 }
 
 type estimateQuery struct {
-	Queue    string `path:"queue"`
-	Tenant   string `query:"tenant"`
+	ByTenant
 	Priority string `query:"priority"`
 	Jobs     int    `default:"1" query:"jobs"`
 	Cost     int    `doc:"Of them all; 1 each unless given." query:"cost"`
 }
-
-func (in estimateQuery) queueName() string { return in.Queue }
 
 type estimate struct {
 	Seconds *float64 `doc:"Until the last of them would start. Absent if unknown." json:"seconds,omitempty"`
 }
 
 func (s *server) estimate(ctx context.Context, caller Token, in *estimateQuery) (*reply[estimate], error) {
-	load := shaper.Load{Tenant: cmp.Or(in.Tenant, caller.Tenant), Priority: shaper.Priority(in.Priority), Jobs: in.Jobs, Cost: in.Cost}
-	if !caller.seesTenant(load.Tenant) {
-		return nil, errOtherTenant()
+	tenant, err := in.tenantFor(caller)
+	if err != nil {
+		return nil, err
 	}
-	wait, err := s.Client.Estimate(ctx, in.Queue, load)
+	wait, err := s.Client.Estimate(ctx, in.Queue, shaper.Load{Tenant: tenant, Priority: shaper.Priority(in.Priority), Jobs: in.Jobs, Cost: in.Cost})
 	return answer(estimate{seconds(wait)}, err)
 }
 

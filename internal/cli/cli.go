@@ -77,6 +77,7 @@ func IsTerminal(stream any) bool {
 // Logger returns a logger that writes "text" or "json" above the console's bar.
 func (c *Console) Logger(format string, level slog.Level) *slog.Logger {
 	if format == "json" {
+		c.json = slog.New(slog.NewJSONHandler(c, nil))
 		return slog.New(slog.NewJSONHandler(c, &slog.HandlerOptions{Level: level}))
 	}
 	options := &tint.Options{Level: level, TimeFormat: "2006-01-02 15:04:05.000", NoColor: !c.terminal || os.Getenv("NO_COLOR") != ""}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 type Console struct {
 	out      io.Writer
 	terminal bool
+	json     *slog.Logger // if logs are JSON, so is all else
 	mu       sync.Mutex
 	bar      *progressbar.ProgressBar
 	label    string
@@ -41,6 +43,10 @@ func (c *Console) Write(lines []byte) (int, error) {
 
 // Printf writes one line.
 func (c *Console) Printf(format string, args ...any) {
+	if c.json != nil {
+		c.json.Info(fmt.Sprintf(format, args...))
+		return
+	}
 	_, _ = fmt.Fprintf(c, format+"\n", args...) // there is nowhere left to complain
 }
 
@@ -54,7 +60,7 @@ func (c *Console) Progress(label string, done, total int64) {
 		c.label, c.printed = label, time.Now()
 	}
 	switch {
-	case total <= 0:
+	case total <= 0 || c.json != nil:
 	case c.terminal:
 		if c.bar == nil {
 			c.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(c.out), progressbar.OptionSetDescription(label),

@@ -32,7 +32,7 @@ export function badge(scope) {
   if (scope.hold) return h(`span.badge.${scope.hold.probing ? "bad" : "warn"}`, HOLDS[scope.hold.kind]);
   if (scope.workers === 0) return h("span.badge.bad", "No workers");
   if (waiting && scope.limits.some((l) => l.kind === "quota" && l.remaining === 0)) return h("span.badge.warn", "Quota used up");
-  if (waiting + running) return h("span.badge.good", "Active");
+  if (waiting + running) return scope.workers ? h("span.badge.good", "Active") : h("span.badge", "Waiting");
   return h("span.badge", scheduled ? "Scheduled" : "Idle");
 }
 

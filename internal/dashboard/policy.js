@@ -33,7 +33,7 @@ function quotaFields(quotas) {
   const label = (q) => ["Quota", q.window === "fixed" && "fixed", q.count === "jobs" && "of jobs", q.up_to && `up to ${q.up_to}`].filter(Boolean).join(" ");
   return [
     ...quotas.map((quota, i) => field(`quota-${i}`, label(quota), quota.limit, "empty removes it", (limit) => withLimit(i, limit))),
-    isAdmin() && field("quota-new", "New quota", "", "5000/day", (limit) => withLimit(quotas.length, limit)),
+    isAdmin() && field("quota-new", "New quota", "", "such as 5000/day", (limit) => withLimit(quotas.length, limit)),
   ];
 }
 

@@ -9,8 +9,9 @@ import { inQueue, load, named, state } from "./state.js";
 
 export function figures(queue) {
   const { waiting, dead } = queue.counts;
+  const limit = queue.effective_rate;
   return [
-    figure(queue.effective_rate == null ? "now, no limit" : `now, of ${rate(queue.effective_rate)}`, actualRate(queue.name)),
+    figure(limit ? `of ${rate(limit)}` : limit === 0 ? "stopped" : "no limit", actualRate(queue.name)),
     figure("waiting", count(waiting)),
     figure("to drain", waiting ? span(queue.time_to_drain) : "–"),
     figure("dead", count(dead), dead ? ".bad" : ""),

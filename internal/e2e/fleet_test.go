@@ -200,3 +200,10 @@ func delayed(tb testing.TB, address string, delay time.Duration) string {
 	}()
 	return listener.Addr().String()
 }
+
+func needs(tb testing.TB, program string) {
+	tb.Helper()
+	if _, err := exec.LookPath(program); err != nil {
+		tb.Skipf("%s needs %s", tb.Name(), program)
+	}
+}

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -34,9 +33,7 @@ http {
 }`
 
 func BenchmarkBehindNginx(b *testing.B) {
-	if _, err := exec.LookPath("nginx"); err != nil {
-		b.Skip("needs nginx")
-	}
+	needs(b, "nginx")
 	f, dir := newFleet(b), b.TempDir()
 	port, err := redistest.FreePort()
 	expect.OK(b, err)

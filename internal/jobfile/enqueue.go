@@ -16,12 +16,12 @@ import (
 func (l *Loader) enqueue(ctx context.Context, file io.Reader) (summary Summary, err error) {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	rows, room := make(chan row, chunkJobs), semaphore.NewWeighted(2*chunkBytes)
+	rows, room := make(chan Row, chunkJobs), semaphore.NewWeighted(2*chunkBytes)
 	var readErr error
 	go func() {
 		defer close(rows)
-		readErr = l.read(reading, "enqueueing", file, func(r row) bool {
-			if room.Acquire(reading, int64(len(r.job.Payload))) != nil {
+		readErr = l.Read(reading, "enqueueing", file, func(r Row) bool {
+			if room.Acquire(reading, int64(len(r.Job.Payload))) != nil {
 				return false
 			}
 			select {
@@ -34,8 +34,9 @@ func (l *Loader) enqueue(ctx context.Context, file io.Reader) (summary Summary, 
 	}()
 
 	last := 0
+	summary.Batches = map[Batch]bool{}
 	for {
-		var chunk []row
+		var chunk []Row
 		select {
 		case first, open := <-rows:
 			if !open {
@@ -48,12 +49,12 @@ func (l *Loader) enqueue(ctx context.Context, file io.Reader) (summary Summary, 
 		for len(chunk) < chunkJobs && len(rows) > 0 {
 			chunk = append(chunk, <-rows)
 		}
-		err, last = l.send(ctx, chunk, &summary), chunk[len(chunk)-1].line
+		err, last = l.send(ctx, chunk, &summary), chunk[len(chunk)-1].Line
 		if err != nil {
 			return summary, stoppedAfter(last, err)
 		}
 		for _, r := range chunk {
-			room.Release(int64(len(r.job.Payload)))
+			room.Release(int64(len(r.Job.Payload)))
 		}
 	}
 }
@@ -66,17 +67,17 @@ func stoppedAfter(line int, err error) error {
 }
 
 // send returns an error if the target is out of order.
-func (l *Loader) send(ctx context.Context, chunk []row, summary *Summary) (fatal error) {
+func (l *Loader) send(ctx context.Context, chunk []Row, summary *Summary) (fatal error) {
 	var jobs []shaper.Job
 	for _, r := range chunk {
-		if r.err == nil {
-			jobs = append(jobs, r.job)
+		if r.Err == nil {
+			jobs = append(jobs, r.Job)
 		}
 	}
 	results, _ := l.Target.EnqueueMany(ctx, jobs) // each result has its own error
 	for _, r := range chunk {
 		var result shaper.Result
-		if result.Err = r.err; r.err == nil {
+		if result.Err = r.Err; r.Err == nil {
 			result, results = results[0], results[1:]
 			if err := outage(result.Err); err != nil {
 				fatal = err
@@ -88,11 +89,15 @@ func (l *Loader) send(ctx context.Context, chunk []row, summary *Summary) (fatal
 		switch summary.Rows++; {
 		case result.Err != nil:
 			summary.Failed++
-			l.Problem(Problem{r.line, result.Err})
+			r.Err = result.Err
+			l.Problem(r)
 		case result.Repeat:
 			summary.Repeats++
 		default:
 			summary.Enqueued++
+		}
+		if result.Err == nil && r.Job.Batch != "" {
+			summary.Batches[Batch{r.Job.Queue, r.Job.Batch}] = true
 		}
 	}
 	return fatal

@@ -3,8 +3,11 @@ package jobfile
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/shaper"
@@ -15,15 +18,9 @@ const maxLine = 2 * shaper.MaxPayload
 
 var errLongLine = errors.New("the line is over 2 MiB, and a payload may be 1 MiB at most")
 
-// entry is one job as a file gives it, or what is wrong with it.
-type entry struct {
-	line int
-	spec Spec
-	err  error
-}
-
-// readLines passes each line of JSON Lines to yield, until that returns false.
-func readLines(text *bufio.Reader, yield func(entry) bool) error {
+// readLines passes each line of JSON Lines to yield, until that returns false. It
+// leaves the parsing of a line to parse.
+func readLines(text *bufio.Reader, parse func([]byte, *entry) error, yield func(entry) bool) error {
 	for number := 1; ; number++ {
 		e := entry{line: number}
 		line, err := text.ReadSlice('\n')
@@ -36,12 +33,29 @@ func readLines(text *bufio.Reader, yield func(entry) bool) error {
 		}
 		blank := e.err == nil && len(bytes.TrimSpace(line)) == 0
 		if e.err == nil && !blank {
-			e.err = decode.Strict(line, &e.spec)
+			e.err = parse(line, &e)
 		}
 		if (!blank && !yield(e)) || err != nil {
 			return nil //nolint:nilerr // It is the end of the file.
 		}
 	}
+}
+
+func lineAsJob(line []byte, e *entry) error {
+	return decode.Strict(line, &e.spec)
+}
+
+// lineAsRow gives templates an object's keys as columns.
+func lineAsRow(line []byte, e *entry) error {
+	var values map[string]json.RawMessage
+	err := decode.Strict(line, &values)
+	e.header, e.cells = slices.Sorted(maps.Keys(values)), make([]string, len(values))
+	for i, name := range e.header {
+		if (name == "payload" && string(values[name]) != "null") || json.Unmarshal(values[name], &e.cells[i]) != nil {
+			e.cells[i] = string(values[name])
+		}
+	}
+	return err
 }
 
 // Write writes a job as one line of a job file.

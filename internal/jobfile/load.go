@@ -1,7 +1,6 @@
 package jobfile
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -9,16 +8,17 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"golang.org/x/text/encoding"
 
 	"github.com/spillway-queue/spillway/internal/decode"
+	"github.com/spillway-queue/spillway/internal/sheet"
 	"github.com/spillway-queue/spillway/shaper"
 )
 
 const (
 	chunkJobs  = 256
 	chunkBytes = 2 << 20
+	maxCached  = 1000
 )
 
 // Target is where jobs go: a *shaper.Client, or a worker's API.
@@ -27,20 +27,36 @@ type Target interface {
 	EnqueueMany(ctx context.Context, jobs []shaper.Job) ([]shaper.Result, error)
 }
 
-// Loader enqueues a job file, in memory that does not grow with the file.
+// Options says how to read a file.
+type Options struct {
+	// Name's extension tells a sheet from JSON Lines.
+	Name     string
+	Encoding encoding.Encoding
+	Set      []Setting
+	// Region and Dates are for a sheet's phone numbers and dates.
+	Region string
+	Dates  sheet.Dates
+}
+
+// Loader enqueues a job file. Its memory grows only by 12 bytes for each id.
 type Loader struct {
+	// Target may be nil for Read, if Defaults has a type.
 	Target Target
+	Options
 	// Defaults fills in what a job leaves out.
 	Defaults Spec
+	// Tally is a batch that only serves to count one run's jobs, so their own ids stay.
+	Tally string
 	// SkipInvalid enqueues as it reads. Without it, a file with one bad line
 	// enqueues nothing.
 	SkipInvalid bool
 	// Problem hears of each job that is not accepted, in order.
-	Problem func(Problem)
+	Problem func(Row)
 	// Progress hears how many bytes a stage has read. The total may be 0, for unknown.
 	Progress func(stage string, done, total int64)
 
-	types map[string]queueType
+	types   map[string]queueType
+	layouts map[string]*layout // by job type
 }
 
 type queueType struct {
@@ -48,22 +64,16 @@ type queueType struct {
 	err  error
 }
 
-// Problem is a job that was not accepted.
-type Problem struct {
-	Line int
-	Err  error
+// Batch names a batch in a queue.
+type Batch struct {
+	Queue, Name string
 }
 
 // Summary counts what became of a file's jobs.
 type Summary struct {
 	Rows, Enqueued, Repeats, Failed int
-}
-
-// row is an entry made into a job.
-type row struct {
-	line int
-	job  shaper.Job
-	err  error
+	// Batches holds those that the accepted jobs named.
+	Batches map[Batch]bool
 }
 
 // ErrUnchecked means that nothing was enqueued, because the file has problems.
@@ -81,10 +91,10 @@ func (l *Loader) Load(ctx context.Context, file io.Reader) (Summary, error) {
 	}
 	defer cleanup()
 	var checked Summary
-	err = l.read(ctx, "checking", seeker, func(r row) bool {
-		if checked.Rows++; r.err != nil {
+	err = l.Read(ctx, "checking", seeker, func(r Row) bool {
+		if checked.Rows++; r.Err != nil {
 			checked.Failed++
-			l.Problem(Problem{r.line, r.err})
+			l.Problem(r)
 		}
 		return true
 	})
@@ -122,65 +132,36 @@ func rereadable(file io.Reader) (seeker io.ReadSeeker, cleanup func(), err error
 	return spool, cleanup, err
 }
 
-// read passes each of a file's rows to yield, until that returns false.
-func (l *Loader) read(ctx context.Context, stage string, file io.Reader, yield func(row) bool) error {
-	metered := &meter{Reader: file, report: func(done, total int64) { l.Progress(stage, done, total) }}
-	if f, ok := file.(*os.File); ok {
-		if info, err := f.Stat(); err == nil {
-			metered.total = info.Size()
-		}
-	}
-	text := bufio.NewReaderSize(transform.NewReader(metered, unicode.BOMOverride(transform.Nop)), maxLine)
-	var fatal error
-	err := readLines(text, func(e entry) bool {
-		r := row{line: e.line, err: e.err}
-		if r.err == nil {
-			r.job, r.err = l.Job(ctx, e.spec)
-			fatal = outage(r.err)
-		}
-		return fatal == nil && yield(r) && ctx.Err() == nil
-	})
-	return cmp.Or(err, fatal, ctx.Err())
-}
-
 // Job completes a spec from the defaults and from its queue.
 func (l *Loader) Job(ctx context.Context, spec Spec) (shaper.Job, error) {
+	spec, err := l.complete(ctx, spec)
+	if err != nil {
+		return shaper.Job{}, err
+	}
+	return spec.Job()
+}
+
+func (l *Loader) complete(ctx context.Context, spec Spec) (Spec, error) {
 	if spec = spec.Over(l.Defaults); spec.Queue == "" {
-		return shaper.Job{}, decode.Invalid(decode.Errorf("queue", "is missing; give it in the job or with --queue"))
+		return spec, decode.Invalid(decode.Errorf("queue", "is missing; give it in the job or with --queue"))
 	}
 	known, asked := l.types[spec.Queue]
-	if !asked {
+	if !asked && l.Target != nil {
 		known.name, known.err = l.Target.DefaultType(ctx, spec.Queue)
-		if len(l.types) == 0 || len(l.types) > 1000 {
+		if len(l.types) == 0 || len(l.types) > maxCached {
 			l.types = map[string]queueType{}
 		}
 		l.types[spec.Queue] = known
 	}
-	if known.err != nil {
-		return shaper.Job{}, known.err
-	}
 	spec.Type = cmp.Or(spec.Type, known.name)
-	return spec.Job()
+	return spec, known.err
 }
 
-// outage returns err if it is about the target rather than about one job.
+// outage returns err if it is about the target or the whole file, rather than one job.
 func outage(err error) error {
 	_, refused := errors.AsType[*shaper.RefusedError](err)
 	if refused || errors.Is(err, shaper.ErrInvalid) || errors.Is(err, shaper.ErrUnknownQueue) || errors.Is(err, shaper.ErrConflict) {
 		return nil
 	}
 	return err
-}
-
-type meter struct {
-	io.Reader
-	done, total int64
-	report      func(done, total int64)
-}
-
-func (m *meter) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	m.done += int64(n)
-	m.report(m.done, m.total)
-	return n, err
 }

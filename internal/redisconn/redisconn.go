@@ -12,6 +12,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/spillway-queue/spillway/shaper"
 )
 
 //nolint:gochecknoinits // go-redis has one logger, and it repeats what the errors say.
@@ -43,4 +45,17 @@ func New(options *redis.Options) *redis.Client {
 	options.ContextTimeoutEnabled, options.DialerRetries = true, 1
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(options)
+}
+
+// Client is Open, with a shaper client on top.
+func Client(ctx context.Context, address, prefix string) (*shaper.Client, redis.UniversalClient, error) {
+	rdb, err := Open(ctx, address)
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := shaper.NewClient(rdb, shaper.Config{Prefix: prefix})
+	if err != nil {
+		return nil, nil, errors.Join(err, rdb.Close())
+	}
+	return client, rdb, nil
 }
