@@ -67,6 +67,7 @@ linters:
             - github.com/redis/go-redis/v9
             - github.com/rs/xid
             - github.com/spillway-queue/spillway/internal/decode
+            - github.com/spillway-queue/spillway/internal/inline
             - github.com/spillway-queue/spillway/internal/store
         payloads:
           files: ["**/jobs/*.go", "!$test"]

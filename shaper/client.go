@@ -1,7 +1,6 @@
 package shaper
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,13 +27,11 @@ type Client struct {
 // NewClient returns a client on rdb, which the caller owns and closes. It makes
 // no call to Redis.
 func NewClient(rdb redis.UniversalClient, config Config) (*Client, error) {
-	if rdb == nil {
-		return nil, decode.Invalid(errors.New("shaper: the Redis client is nil"))
+	s, err := store.New(rdb, config.Prefix)
+	if err != nil {
+		return nil, decode.Invalid(fmt.Errorf("shaper: %w", err))
 	}
-	if strings.ContainsAny(config.Prefix, "{}") {
-		return nil, decode.Invalid(fmt.Errorf("shaper: Prefix is %q, but braces would put every queue in one hash slot", config.Prefix))
-	}
-	return &Client{store: store.New(rdb, cmp.Or(config.Prefix, "spillway"))}, nil
+	return &Client{store: s}, nil
 }
 
 // Queues lists the names of the declared queues, in order.

@@ -125,7 +125,7 @@ func (p TenantPolicy) compile(zones store.Zones) (rules store.TenantRules, err e
 	case Unlimited:
 		rules.Rate = new(0.0)
 	default:
-		if err := p.Rate.check(); err != nil {
+		if err := p.Rate.Validate(); err != nil {
 			return rules, decode.Under("rate", err)
 		}
 		rules.Rate, rules.RateName = new(p.Rate.PerSecond()/1000), p.Rate.String()

@@ -27,8 +27,7 @@ type DeadFilter struct {
 
 func (f DeadFilter) selects(r store.Record) bool {
 	taken := slices.ContainsFunc(r.History, func(f store.Failure) bool { return f.Unknown })
-	return State(r.State) == Dead &&
-		(f.Tenant == nil || *f.Tenant == r.Tenant) &&
+	return (f.Tenant == nil || *f.Tenant == r.Tenant) &&
 		(f.Batch == "" || f.Batch == r.Batch) &&
 		(f.Outcome == "" || len(r.History) > 0 && f.Outcome == Outcome(r.History[len(r.History)-1].Outcome)) &&
 		(f.MaybeTaken == nil || *f.MaybeTaken == taken)
@@ -89,22 +88,23 @@ func (c *Client) walkDead(ctx context.Context, queue string, filter DeadFilter, 
 		for skip, more := 0, true; more && err == nil; {
 			var piece, selected []store.Record
 			piece, err = q.Dead(ctx, from, to, skip)
-			for _, r := range piece {
-				if r.Ended > from && r.Ended <= to && State(r.State) == Dead { // so that skip stays small
+			more = len(piece) == store.Steps
+			for _, r := range slices.DeleteFunc(piece, func(r store.Record) bool { return State(r.State) != Dead }) {
+				if r.Ended > from && r.Ended <= to { // so that skip stays small
 					from, skip = r.Ended, 0
 				}
 				chosen := filter.selects(r)
 				if chosen {
 					selected = append(selected, r)
 				}
-				if State(r.State) == Dead && (!chosen || !removes) {
+				if !chosen || !removes {
 					skip++
 				}
 			}
 			if len(selected) > 0 && err == nil {
-				more, err = visit(q, selected)
+				wanted, visitErr := visit(q, selected)
+				more, err = more && wanted, visitErr
 			}
-			more = more && len(piece) == store.Steps
 		}
 		return err
 	})

@@ -123,9 +123,12 @@ func judge(err, cause error) (outcome Outcome, unknown bool) {
 	return OutcomeFailed, unknown || cause != nil || errors.Is(err, errPanic)
 }
 
-// backoff doubles from 1s to at most 1h. Jitter keeps jobs that failed together
-// from returning together.
-func backoff(failures int, _ error) time.Duration {
-	delay := min(time.Second<<min(failures-1, 12), time.Hour)
+func steadyBackoff(failures int, _ error) time.Duration {
+	return min(time.Second<<min(failures-1, 12), time.Hour)
+}
+
+// backoff adds jitter, which keeps jobs that failed together from returning together.
+func backoff(failures int, err error) time.Duration {
+	delay := steadyBackoff(failures, err)
 	return delay*3/4 + rand.N(delay/2) //nolint:gosec // Jitter need not be secret.
 }

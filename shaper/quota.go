@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/internal/store"
@@ -74,14 +73,6 @@ func describe(words []string, upTo Priority) string {
 	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
 }
 
-var calendarUnits = map[time.Duration]string{
-	time.Second: "second", time.Minute: "minute", time.Hour: "hour", Day: "day", Week: "week", Month: "month",
-}
-
-// A rolling window is cut into this many cells. The scripts keep 200, which
-// leaves some for the slots ahead.
-const rollingCells = 190
-
 func (q Quota) compile(zones store.Zones) (store.QuotaRule, error) {
 	rule := store.QuotaRule{
 		Name: q.String(), Limit: q.Limit.Count, Window: q.Limit.Per.Milliseconds(),
@@ -89,7 +80,7 @@ func (q Quota) compile(zones store.Zones) (store.QuotaRule, error) {
 	}
 	rule.Meter = strconv.FormatInt(rule.Window, 10)
 	if err := cmp.Or(
-		decode.Under("limit", q.Limit.check()),
+		decode.Under("limit", q.Limit.Validate()),
 		decode.Under("window", oneOf(q.Window, Rolling, Fixed)),
 		decode.Under("count", oneOf(q.Count, CountCost, CountJobs)),
 		decode.Under("up_to", q.UpTo.check()),
@@ -98,16 +89,14 @@ func (q Quota) compile(zones store.Zones) (store.QuotaRule, error) {
 	}
 	switch {
 	case q.Window == Fixed:
-		if rule.Unit = calendarUnits[q.Limit.Per]; rule.Unit == "" {
+		if rule.Unit = store.CalendarUnit(q.Limit.Per); rule.Unit == "" {
 			return rule, decode.Errorf("limit", "is %s, but a fixed window is one second, minute, hour, day, week or month", q.Limit)
 		}
 		rule.Meter, rule.Zone = rule.Unit, q.Zone
 	case q.Zone != "":
 		return rule, decode.Errorf("zone", "has no effect on a rolling window; add window: fixed")
-	case rule.Limit <= rollingCells:
-		rule.Cell = 1 // every start can have a cell of its own
 	default:
-		rule.Cell = float64(rule.Window) / rollingCells
+		rule.Cell = store.Cell(rule.Limit, rule.Window)
 	}
 	if rule.Jobs {
 		rule.Meter += " jobs"

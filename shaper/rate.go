@@ -60,7 +60,7 @@ func ParseRate(text string) (Rate, error) {
 		return Rate{}, fmt.Errorf("is %q, which is out of range", text)
 	}
 	rate := Rate{Count: int(count.Num().Int64()), Per: per * time.Duration(count.Denom().Int64())}
-	return rate, rate.check()
+	return rate, rate.Validate()
 }
 
 // String writes the rate as [ParseRate] reads it.
@@ -91,7 +91,9 @@ func (r *Rate) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func (r Rate) check() error {
+// Validate reports why r is no limit that Redis can keep, as the zero Rate and
+// [Unlimited] are not.
+func (r Rate) Validate() error {
 	switch {
 	case r.Count <= 0 || r.Count > maxCount:
 		return fmt.Errorf("has a count of %d, want 1 to %d", r.Count, maxCount)

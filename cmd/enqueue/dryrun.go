@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spillway-queue/spillway/internal/cli"
@@ -51,11 +52,11 @@ func (a *app) dryRun(ctx context.Context, in *cli.Input) error {
 	if err = cmp.Or(err, writeErr, out.Flush()); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("%s: %d rows, %d bad", in.Name, f.rows, f.bad)
+	summary := []string{fmt.Sprintf("%s: %d rows, %d bad", in.Name, f.rows, f.bad)}
 	for _, unit := range slices.Sorted(maps.Keys(f.costs)) {
-		summary += fmt.Sprintf(", %d %s", f.costs[unit], unit)
+		summary = append(summary, fmt.Sprintf("%d %s", f.costs[unit], unit))
 	}
-	a.console.Printf("%s; nothing was enqueued", summary)
+	a.console.Printf("%s; nothing was enqueued", strings.Join(summary, ", "))
 	if a.target != nil && f.rows > f.bad {
 		a.console.Printf("%s", f.finish(ctx, a.target))
 	}

@@ -141,11 +141,16 @@ func (a *app) connect(ctx context.Context) (disconnect func(), err error) {
 	if a.Redis == "" || a.Redis == "memory" {
 		return nil, errNoTarget
 	}
-	client, rdb, err := redisconn.Client(ctx, a.Redis, a.Prefix)
-	if err == nil {
-		a.target = client
+	rdb, err := redisconn.Open(ctx, a.Redis)
+	if err != nil {
+		return nil, err
 	}
-	return func() { _ = rdb.Close() }, err
+	client, err := shaper.NewClient(rdb, shaper.Config{Prefix: a.Prefix})
+	if err != nil {
+		return nil, errors.Join(err, rdb.Close())
+	}
+	a.target = client
+	return func() { _ = rdb.Close() }, nil
 }
 
 func (a *app) loader() (*jobfile.Loader, error) {

@@ -81,7 +81,7 @@ func TestSheetErrorsNameTheRowColumnAndValue(t *testing.T) {
 		`"run_at":"2030-02-01T00:00:00Z"`:                                           {"to,body,run_at\n+12025550143,x,01/02/2030", "--zone=UTC", "--date-order=dmy"},
 		`is "2030-01-31", which names no time zone`:                                 {"to,body,run_at\n+12025550143,x,2030-01-31"},
 		`is "2030-02-30", want a date`:                                              {"to,body,run_at\n+12025550143,x,2030-02-30"},
-		`--set body: the template has {{.nmae}}, but the columns are ["to" "name"]`: {"to,name\n+12025550143,x", "--set=body={{.nmae}}"},
+		`--set body: the template has {{.nick}}, but the columns are ["to" "name"]`: {"to,name\n+12025550143,x", "--set=body={{.nick}}"},
 		`stdin:2: column "body": is "\xc0\xee", which has bytes that are not valid`: {"to,body\n+12025550143,\xc0\xee"},
 		`column "body": is "x�", which has bytes`:                                   {"to,body\n+12025550143,x\xff", "--encoding=gbk"},
 		`stdin:2: column "to": is "2025550143", want it to begin with +`:            {"to,body\n2025550143,x"},

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/hibiken/asynq"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway-queue/spillway/internal/config"
@@ -22,7 +21,12 @@ import (
 // crew is the worker of the latest config. Workers need no leader, so a reload
 // starts a new one and lets the old one finish the jobs that it has.
 type crew struct {
-	current atomic.Pointer[shaper.Worker]
+	current atomic.Pointer[shift]
+}
+
+type shift struct {
+	*shaper.Worker
+	stopFeeds func()
 }
 
 func (c *crew) ready() error {
@@ -80,33 +84,31 @@ func (a *app) reload(ctx context.Context, workers *errgroup.Group) error {
 	return a.startWorker(ctx, workers, c)
 }
 
-func (a *app) startWorker(ctx context.Context, workers *errgroup.Group, c config.Config) (err error) {
-	senders := map[string]config.Sender{}
-	for name, queue := range c.Queues {
-		if senders[name], err = queue.Send.Open(a.log); err != nil {
-			return err
-		}
-	}
-	worker, err := shaper.NewWorker(a.client, shaper.WorkerConfig{
-		Handler: asynq.HandlerFunc(func(ctx context.Context, task *asynq.Task) error {
-			job, _ := shaper.JobFromContext(ctx)
-			return senders[job.Queue].ProcessTask(ctx, task)
-		}),
-		Queues: c.Policies(), Slots: c.Slots, Slack: c.Slack, ShutdownTimeout: c.ShutdownTimeout,
-		Logger: a.log, Observe: a.metrics.Observe,
-	})
+func (a *app) startWorker(ctx context.Context, workers *errgroup.Group, c config.Config) error {
+	parts, err := c.Open(config.Env{Client: a.client, Redis: a.redisURL, Log: a.log})
 	if err != nil {
 		return err
 	}
+	worker, err := shaper.NewWorker(a.client, shaper.WorkerConfig{
+		Handler: parts, Queues: c.Policies(), Slots: c.Slots, Slack: c.Slack, ShutdownTimeout: c.ShutdownTimeout,
+		Logger: a.log, Observe: a.metrics.Observe,
+	})
+	if err != nil {
+		return errors.Join(err, parts.Close())
+	}
+	feeding, stopFeeds := context.WithCancel(ctx)
 	workers.Go(func() error {
-		err := worker.Run(ctx)
-		for _, sender := range senders {
-			err = errors.Join(err, sender.Close())
+		var feeds errgroup.Group
+		for _, feed := range parts.Feeds {
+			feeds.Go(func() error { return feed(feeding) })
 		}
-		return err
+		err := worker.Run(ctx)
+		stopFeeds()
+		return errors.Join(err, feeds.Wait(), parts.Close())
 	})
 	message := "started"
-	if old := a.crew.current.Swap(worker); old != nil {
+	if old := a.crew.current.Swap(&shift{worker, stopFeeds}); old != nil {
+		old.stopFeeds()
 		old.Stop()
 		message = "reloaded the config"
 	}

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 
 	"github.com/alecthomas/kong"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/spillway-queue/spillway/internal/api"
 	"github.com/spillway-queue/spillway/internal/cli"
@@ -43,14 +42,15 @@ type flags struct {
 // app is one run of the command.
 type app struct {
 	flags
-	streams cli.Streams
-	console *cli.Console
-	log     *slog.Logger
-	config  config.Config // as it was at the start
-	client  *shaper.Client
-	metrics *metrics.Collector
-	crew    crew
-	tokens  atomic.Pointer[api.Tokens]
+	streams  cli.Streams
+	console  *cli.Console
+	log      *slog.Logger
+	config   config.Config // as it was at the start
+	redisURL string
+	client   *shaper.Client
+	metrics  *metrics.Collector
+	crew     crew
+	tokens   atomic.Pointer[api.Tokens]
 }
 
 func main() {
@@ -69,12 +69,16 @@ func run(ctx context.Context, args []string, streams cli.Streams) (err error) {
 	if err := a.useTokens(a.config.Tokens); err != nil {
 		return err
 	}
-	rdb, embedded, err := a.connect(ctx)
+	embedded, err := a.chooseRedis()
 	if err != nil {
 		return err
 	}
 	if embedded != nil {
 		defer embedded.Close()
+	}
+	rdb, err := redisconn.Open(ctx, a.redisURL)
+	if err != nil {
+		return err
 	}
 	defer rdb.Close()
 	if a.client, err = shaper.NewClient(rdb, shaper.Config{Prefix: cmp.Or(a.Prefix, a.config.Prefix)}); err != nil {
@@ -100,20 +104,20 @@ func (a *app) loadConfig() (config.Config, error) {
 	return config.Config{Queues: map[string]config.Queue{cmp.Or(a.Queue, "default"): {Send: config.Send{Log: &struct{}{}}}}}, nil
 }
 
-func (a *app) connect(ctx context.Context) (rdb redis.UniversalClient, embedded *memstore.Store, err error) {
-	address := cmp.Or(a.Redis, a.config.Redis)
-	if address == "" && a.Config != "" && a.Jobs == "" {
-		return nil, nil, errors.New("no Redis is named: give --redis URL, set SPILLWAY_REDIS, or put redis: in the config; --redis memory runs without one")
+// chooseRedis starts the embedded store if that is the choice.
+func (a *app) chooseRedis() (embedded *memstore.Store, err error) {
+	a.redisURL = cmp.Or(a.Redis, a.config.Redis)
+	switch {
+	case a.redisURL == "" && a.Config != "" && a.Jobs == "":
+		return nil, errors.New("no Redis is named: give --redis URL, set SPILLWAY_REDIS, or put redis: in the config; --redis memory runs without one")
+	case a.redisURL != "" && a.redisURL != "memory":
+		return embedded, nil
 	}
-	if address != "" && address != "memory" {
-		rdb, err = redisconn.Open(ctx, address)
-		return rdb, nil, err
+	if embedded, err = memstore.Start(); err == nil {
+		a.log.Warn("using the embedded store, which is memory only; on exit, unsent and dead jobs go to a file")
+		a.redisURL = embedded.URL()
 	}
-	if embedded, err = memstore.Start(); err != nil {
-		return nil, nil, err
-	}
-	a.log.Warn("using the embedded store, which is memory only; on exit, unsent and dead jobs go to a file")
-	return redisconn.New(embedded.Options()), embedded, nil
+	return embedded, err
 }
 
 // work runs the queues until ctx ends or, with --drain, until they are empty.

@@ -11,7 +11,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hibiken/asynq"
 	"github.com/redis/go-redis/v9"
@@ -65,9 +64,9 @@ func rigOn(t *testing.T, rdb redis.UniversalClient, policy string, tokens Tokens
 	return r
 }
 
-// work runs a worker until stop is called or the test ends. A job whose payload is
+// work runs a worker until the test ends. A job whose payload is
 // "die" dies once, and the others give their payload as their result.
-func (r rig) work() (stop func()) {
+func (r rig) work() {
 	worker, err := shaper.NewWorker(r.client, shaper.WorkerConfig{
 		Queues: map[string]shaper.Policy{"q": r.policy}, Logger: slog.New(slog.DiscardHandler),
 		Handler: asynq.HandlerFunc(func(ctx context.Context, task *asynq.Task) error {
@@ -78,19 +77,9 @@ func (r rig) work() (stop func()) {
 		}),
 	})
 	expect.OK(r, err)
-	ctx, cancel := context.WithCancel(r.Context())
 	ended := make(chan error, 1)
-	go func() {
-		ended <- worker.Run(ctx)
-		close(ended)
-	}()
-	stop = func() {
-		cancel()
-		expect.OK(r, expect.Receive(r, ended))
-	}
-	r.Cleanup(stop)
-	expect.Eventually(r, "the worker", time.Minute, func() bool { return worker.Ready() == nil })
-	return stop
+	go func() { ended <- worker.Run(r.Context()) }()
+	r.Cleanup(func() { expect.OK(r, expect.Receive(r, ended)) })
 }
 
 func (r rig) as(token string) rig {

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spillway-queue/spillway/internal/api"
 	"github.com/spillway-queue/spillway/internal/decode"
+	"github.com/spillway-queue/spillway/internal/schedule"
 	"github.com/spillway-queue/spillway/shaper"
 )
 
@@ -26,10 +28,12 @@ type Config struct {
 	Queues          map[string]Queue `json:"queues"`
 }
 
-// Queue is one queue's policy and sender.
+// Queue is one queue's policy, its sender, and what feeds it.
 type Queue struct {
 	shaper.Policy
-	Send Send `json:"send"`
+	Send      Send                       `json:"send"`
+	Intake    Intake                     `json:"intake"`
+	Schedules map[string]schedule.Config `json:"schedules"`
 }
 
 // Load reads and checks a file. Its errors name the file, the line and the key.
@@ -68,32 +72,28 @@ func (c Config) check() error {
 		if err := (shaper.Job{Queue: name}).Validate(); err != nil {
 			return decode.Errorf("queues."+name, "want a name of 1 to 64 of a-z, 0-9, _ . and -")
 		}
-		if err := c.Queues[name].check(); err != nil {
+		if err := c.Queues[name].Validate(); err != nil {
 			return decode.Under("queues."+name, err)
 		}
 	}
-	return c.Tokens.Check()
-}
-
-func (q Queue) check() error {
-	if err := q.Validate(); err != nil {
+	parts, err := c.Open(Env{Client: &shaper.Client{}}) // building the parts is how they are checked
+	if err != nil {
 		return err
 	}
-	sender, err := q.Send.Open(nil)
-	if err != nil {
-		return decode.Under("send", err)
-	}
-	return sender.Close()
+	return cmp.Or(parts.Close(), c.Tokens.Check())
 }
 
-// Policies returns each queue's policy, with its sender's type as the default.
+// Policies returns each queue's policy.
 func (c Config) Policies() map[string]shaper.Policy {
 	policies := map[string]shaper.Policy{}
 	for name, queue := range c.Queues {
-		if queue.Type == "" {
-			queue.Type = queue.Send.jobType()
-		}
-		policies[name] = queue.Policy
+		policies[name] = queue.policy()
 	}
 	return policies
+}
+
+// policy has the sender's type as the default.
+func (q Queue) policy() shaper.Policy {
+	q.Type = cmp.Or(q.Type, q.Send.jobType())
+	return q.Policy
 }

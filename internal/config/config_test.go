@@ -51,6 +51,25 @@ func TestValuesStayAsTheyWereTyped(t *testing.T) {
 	})
 }
 
+func TestASchedulesPayloadKeepsItsNumbersAndItsText(t *testing.T) {
+	t.Parallel()
+	config, err := parse(`queues:
+  q:
+    send: {log: {}}
+    schedules:
+      a:
+        cron: "@daily"
+        payload: &p
+          n: ${BURST}
+          list: [1.10, "2", 0123, +15550100, true, yes, null, <b>]
+      b: {cron: "@daily", payload: {<<: *p, n: 1}}
+`)
+	expect.OK(t, err)
+	const list = `{"list":[1.10,"2","0123","+15550100",true,"yes",null,"<b>"],`
+	expect.Equal(t, "a", config.Queues["q"].Schedules["a"].Payload, list+`"n":20}`)
+	expect.Equal(t, "b", config.Queues["q"].Schedules["b"].Payload, list+`"n":1}`)
+}
+
 func TestAFileSavedOnWindowsReadsTheSame(t *testing.T) {
 	t.Parallel()
 	want, err := parse(sample)
@@ -69,13 +88,17 @@ func TestAMistakeIsNamedByFileLineAndKey(t *testing.T) {
 	t.Parallel()
 	const queue = "queues:\n  q:\n    send: {log: {}}\n    "
 	for text, want := range map[string]string{
-		"":                                       "f.yaml: is empty",
-		"listen: x":                              "f.yaml: has no queues",
-		"queues: [a":                             "f.yaml: yaml: line 1",
-		queue + "rate: ten/s":                    `f.yaml:4: queues.q.rate: is "ten/s", want a number per length of time`,
-		queue + "rate: 0/s":                      `f.yaml:4: queues.q.rate: is "0/s", want more than 0`,
-		queue + "rate: ${EMPTY}":                 `f.yaml:4: queues.q.rate: is ""`,
-		queue + "rate: ${UNSET}":                 "f.yaml:4: queues.q.rate: uses ${UNSET}, which is not set",
+		"":                                     "f.yaml: is empty",
+		"listen: x":                            "f.yaml: has no queues",
+		"queues: [a":                           "f.yaml: yaml: line 1",
+		queue + "rate: ten/s":                  `f.yaml:4: queues.q.rate: is "ten/s", want a number per length of time`,
+		queue + "rate: 0/s":                    `f.yaml:4: queues.q.rate: is "0/s", want more than 0`,
+		queue + "rate: ${EMPTY}":               `f.yaml:4: queues.q.rate: is ""`,
+		queue + "rate: ${UNSET}":               "f.yaml:4: queues.q.rate: uses ${UNSET}, which is not set",
+		queue + "intake: {asynq: {}}":          "f.yaml:4: queues.q.intake.asynq.queue: is missing",
+		queue + "schedules: {a: {cron: soon}}": `f.yaml:4: queues.q.schedules.a.cron: is "soon"`,
+		queue + "schedules: {a: {payload: &x [*x]}}":                            "contains itself",
+		"queues: {q: {send: {asynq: {queue: a}}, intake: {asynq: {queue: a}}}}": "go round for ever",
 		queue + "brust: 2":                       "f.yaml:4: queues.q.brust: unknown key",
 		queue + "rate: 1/s\n    rate: 2/s":       `line 5: mapping key "rate" already defined`,
 		queue + "quotas:\n    - 1/s\n    - 0/h":  `f.yaml:6: queues.q.quotas[1]: is "0/h"`,

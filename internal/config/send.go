@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
+	"slices"
 
 	"github.com/hibiken/asynq"
 
@@ -15,6 +15,7 @@ import (
 	"github.com/spillway-queue/spillway/jobs/logsend"
 	"github.com/spillway-queue/spillway/jobs/smtp"
 	"github.com/spillway-queue/spillway/jobs/twilio"
+	"github.com/spillway-queue/spillway/shaper"
 )
 
 // Send names a queue's one sender. It holds secrets, and never leaves the process.
@@ -23,6 +24,7 @@ type Send struct {
 	Twilio *twilio.Config   `json:"twilio"`
 	Aliyun *aliyun.Config   `json:"aliyun"`
 	SMTP   *smtp.Config     `json:"smtp"`
+	Asynq  *AsynqTarget     `json:"asynq"`
 	Log    *struct{}        `json:"log"`
 }
 
@@ -35,31 +37,26 @@ type Sender interface {
 type choice struct {
 	key, jobType string
 	chosen       bool
-	open         func(*slog.Logger) (Sender, error)
+	open         func() (Sender, error)
 }
 
-func (s Send) chosen() (found []choice) {
-	for _, c := range []choice{
-		{"http", jobs.TypeHTTP, s.HTTP != nil, func(*slog.Logger) (Sender, error) { return httpcall.New(*s.HTTP) }},
-		{"twilio", jobs.TypeSMS, s.Twilio != nil, func(*slog.Logger) (Sender, error) { return twilio.New(*s.Twilio) }},
-		{"aliyun", jobs.TypeSMS, s.Aliyun != nil, func(*slog.Logger) (Sender, error) { return aliyun.New(*s.Aliyun) }},
-		{"smtp", jobs.TypeEmail, s.SMTP != nil, func(*slog.Logger) (Sender, error) { return smtp.New(*s.SMTP) }},
-		{"log", "log", s.Log != nil, func(log *slog.Logger) (Sender, error) { return logSender{logsend.New(log)}, nil }},
-	} {
-		if c.chosen {
-			found = append(found, c)
-		}
-	}
-	return found
+func (s Send) chosen(env Env, rate shaper.Rate) []choice {
+	return slices.DeleteFunc([]choice{
+		{"http", jobs.TypeHTTP, s.HTTP != nil, func() (Sender, error) { return httpcall.New(*s.HTTP) }},
+		{"twilio", jobs.TypeSMS, s.Twilio != nil, func() (Sender, error) { return twilio.New(*s.Twilio) }},
+		{"aliyun", jobs.TypeSMS, s.Aliyun != nil, func() (Sender, error) { return aliyun.New(*s.Aliyun) }},
+		{"smtp", jobs.TypeEmail, s.SMTP != nil, func() (Sender, error) { return smtp.New(*s.SMTP) }},
+		{"asynq", "", s.Asynq != nil, func() (Sender, error) { return s.Asynq.open(env, rate) }},
+		{"log", "log", s.Log != nil, func() (Sender, error) { return logSender{logsend.New(env.Log)}, nil }},
+	}, func(c choice) bool { return !c.chosen })
 }
 
-// Open returns the sender. It connects to nothing yet.
-func (s Send) Open(log *slog.Logger) (Sender, error) {
-	switch found := s.chosen(); len(found) {
+func (s Send) open(env Env, rate shaper.Rate) (Sender, error) {
+	switch found := s.chosen(env, rate); len(found) {
 	case 0:
-		return nil, errors.New("want one sender: http, twilio, aliyun, smtp, or `log: {}` to try things out")
+		return nil, errors.New("want one sender: http, twilio, aliyun, smtp, asynq, or `log: {}` to try things out")
 	case 1:
-		sender, err := found[0].open(log)
+		sender, err := found[0].open()
 		return sender, decode.Under(found[0].key, err)
 	default:
 		return nil, fmt.Errorf("has both %s and %s, but a queue stands for one account", found[0].key, found[1].key)
@@ -67,7 +64,7 @@ func (s Send) Open(log *slog.Logger) (Sender, error) {
 }
 
 func (s Send) jobType() string {
-	return s.chosen()[0].jobType
+	return s.chosen(Env{}, shaper.Rate{})[0].jobType
 }
 
 type logSender struct{ asynq.Handler }

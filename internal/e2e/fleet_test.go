@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -100,8 +101,8 @@ type fleet struct {
 	config  string
 	workers []*process
 	// Where the workers connect, which a test may reroute before it hires them.
-	redisURL, baseURL string
-	nextID            int
+	redisURL, baseURL, send string
+	nextID                  int
 }
 
 func newFleet(tb testing.TB, redisArgs ...string) *fleet {
@@ -117,7 +118,8 @@ func newFleet(tb testing.TB, redisArgs ...string) *fleet {
 // configure writes the config file, given the policy as the inside of a YAML flow mapping.
 func (f *fleet) configure(policy string) {
 	f.Helper()
-	expect.OK(f, os.WriteFile(f.config, fmt.Appendf(nil, "queues:\n  q: {send: {http: {base_url: %q}}, %s}\n", f.baseURL, policy), 0o600))
+	send := cmp.Or(f.send, fmt.Sprintf("http: {base_url: %q}", f.baseURL))
+	expect.OK(f, os.WriteFile(f.config, fmt.Appendf(nil, "queues:\n  q: {send: {%s}, %s}\n", send, policy), 0o600))
 }
 
 func (f *fleet) hire(workers int, policy string) *fleet {

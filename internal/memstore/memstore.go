@@ -5,11 +5,11 @@ package memstore
 import (
 	"crypto/rand"
 	"fmt"
+	"net/url"
 	"sync"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
-	"github.com/redis/go-redis/v9"
 )
 
 // Store is a running embedded store.
@@ -23,13 +23,35 @@ type Store struct {
 // Start starts a store on a loopback port. Its random password keeps the
 // machine's other users out.
 func Start() (*Store, error) {
+	s, err := listen()
+	if err == nil {
+		s.ticking.Go(s.expireKeys)
+	}
+	return s, err
+}
+
+// StartAt starts a store whose clock shows now until it is moved.
+func StartAt(now time.Time) (*Store, error) {
+	s, err := listen()
+	if err == nil {
+		s.server.SetTime(now)
+	}
+	return s, err
+}
+
+func listen() (*Store, error) {
 	s := &Store{server: miniredis.NewMiniRedis(), password: rand.Text(), stop: make(chan struct{})}
 	s.server.RequireAuth(s.password)
 	if err := s.server.Start(); err != nil {
 		return nil, fmt.Errorf("start the embedded store: %w", err)
 	}
-	s.ticking.Go(s.expireKeys)
 	return s, nil
+}
+
+// MoveClock is for a store from StartAt. Keys expire on the way.
+func (s *Store) MoveClock(from, to time.Time) {
+	s.server.SetTime(to)
+	s.server.FastForward(to.Sub(from))
 }
 
 // expireKeys does what miniredis leaves to its caller.
@@ -47,9 +69,9 @@ func (s *Store) expireKeys() {
 	}
 }
 
-// Options says how to connect.
-func (s *Store) Options() *redis.Options {
-	return &redis.Options{Addr: s.server.Addr(), Password: s.password}
+// URL says how to connect.
+func (s *Store) URL() string {
+	return (&url.URL{Scheme: "redis", Host: s.server.Addr(), User: url.UserPassword("", s.password)}).String()
 }
 
 // Close stops the store and forgets everything in it.

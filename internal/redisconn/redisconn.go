@@ -1,61 +1,47 @@
-// Package redisconn connects the commands to Redis.
+// Package redisconn connects the commands to Redis: one server, Sentinel or Cluster.
 package redisconn
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
-
-	"github.com/spillway-queue/spillway/shaper"
 )
 
 //nolint:gochecknoinits // go-redis has one logger, and it repeats what the errors say.
 func init() { logging.Disable() }
 
-// Open connects to a redis://, rediss:// or unix:// URL, and checks that Redis
-// answers. Its errors leave out the password.
+// Open is New, and checks that Redis answers.
 func Open(ctx context.Context, address string) (redis.UniversalClient, error) {
-	if !strings.Contains(address, "://") {
-		address = "redis://" + address
+	rdb, err := New(address)
+	if err != nil {
+		return nil, err
 	}
-	options, err := redis.ParseURL(address)
-	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
-		return nil, errors.New("the Redis URL is malformed; want redis://[user:password@]host:port/db, with special characters in the password %-escaped")
-	} else if err != nil {
-		return nil, fmt.Errorf("the Redis URL is malformed: %w", err)
-	}
-	rdb := New(options)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if err := rdb.Ping(ctx).Err(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot reach Redis at %s: %w", options.Addr, err), rdb.Close())
+	where, _ := parseURL(address)
+	if err = rdb.Ping(ctx).Err(); err != nil {
+		err = fmt.Errorf("cannot reach Redis at %s: %w", where.Host+where.Path, err)
+	} else if node, ok := rdb.(*redis.Client); ok && strings.Contains(node.Info(ctx, "cluster").Val(), "cluster_enabled:1") {
+		err = fmt.Errorf("%s is part of a Redis Cluster, so begin its URL with %s+cluster://", where.Host, where.Scheme)
+	}
+	if err != nil {
+		return nil, errors.Join(err, rdb.Close())
 	}
 	return rdb, nil
 }
 
-// New returns a client that fails quickly, so that callers can say so and try again.
-func New(options *redis.Options) *redis.Client {
-	options.ContextTimeoutEnabled, options.DialerRetries = true, 1
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return redis.NewClient(options)
-}
-
-// Client is Open, with a shaper client on top.
-func Client(ctx context.Context, address, prefix string) (*shaper.Client, redis.UniversalClient, error) {
-	rdb, err := Open(ctx, address)
-	if err != nil {
-		return nil, nil, err
+// EachMaster visits the one server that takes writes, or all of a Cluster's at once.
+func EachMaster(ctx context.Context, rdb redis.UniversalClient, visit func(context.Context, *redis.Client) error) error {
+	switch rdb := rdb.(type) {
+	case *redis.ClusterClient:
+		return rdb.ForEachMaster(ctx, visit)
+	case *redis.Client:
+		return visit(ctx, rdb)
 	}
-	client, err := shaper.NewClient(rdb, shaper.Config{Prefix: prefix})
-	if err != nil {
-		return nil, nil, errors.Join(err, rdb.Close())
-	}
-	return client, rdb, nil
+	return fmt.Errorf("cannot tell the servers of a %T", rdb)
 }

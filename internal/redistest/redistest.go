@@ -6,10 +6,10 @@
 package redistest
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"strings"
 	"sync"
@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/spillway-queue/spillway/internal/memstore"
+	"github.com/spillway-queue/spillway/internal/redisconn"
 )
 
 // backend is a running Redis.
@@ -67,8 +68,7 @@ func startMemory() (*backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	address := url.URL{Scheme: "redis", Host: store.Options().Addr, User: url.UserPassword("", store.Options().Password)}
-	return &backend{url: address.String(), embedded: true, stop: store.Close}, nil
+	return &backend{url: store.URL(), embedded: true, stop: store.Close}, nil
 }
 
 func get(tb testing.TB) *backend {
@@ -95,11 +95,10 @@ func Client(tb testing.TB) redis.UniversalClient {
 // Connect connects to a Redis that the test started, until the test ends.
 func Connect(tb testing.TB, url string) redis.UniversalClient {
 	tb.Helper()
-	options, err := redis.ParseURL(url)
+	rdb, err := redisconn.New(url)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	rdb := redis.NewClient(options)
 	tb.Cleanup(func() {
 		if err := rdb.Close(); err != nil && !errors.Is(err, redis.ErrClosed) {
 			tb.Error(err)
@@ -126,4 +125,21 @@ func NeedReal(tb testing.TB) {
 	if Embedded(tb) {
 		tb.Skipf("%s needs real Redis", tb.Name())
 	}
+}
+
+// Keys returns the keys that match a pattern, on every shard.
+func Keys(tb testing.TB, rdb redis.UniversalClient, pattern string) (keys []string) {
+	tb.Helper()
+	var mu sync.Mutex
+	list := func(ctx context.Context, node *redis.Client) error {
+		found, err := node.Keys(ctx, pattern).Result()
+		mu.Lock()
+		defer mu.Unlock()
+		keys = append(keys, found...)
+		return err
+	}
+	if err := redisconn.EachMaster(tb.Context(), rdb, list); err != nil {
+		tb.Fatal(err)
+	}
+	return keys
 }

@@ -129,14 +129,15 @@ func (r *Reader) read() (row Row, err error) {
 		before := r.csv.InputOffset()
 		row.Cells, err = r.csv.Read()
 		raw := r.raw.kept.Next(int(r.csv.InputOffset() - before))
-		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+		switch bad, malformed := errors.AsType[*csv.ParseError](err); {
+		case malformed:
 			row.Number = bad.StartLine - r.folded
 			row.Cells, row.Err = r.reread(raw, bad)
-		} else if errors.Is(err, errLongRow) {
+		case errors.Is(err, errLongRow):
 			return row, fmt.Errorf("after row %d: %w", r.last, err)
-		} else if err != nil {
+		case err != nil:
 			return row, err
-		} else {
+		default:
 			line, _ := r.csv.FieldPos(0)
 			row.Number = line - r.folded
 		}

@@ -1,5 +1,7 @@
 package store
 
+import "time"
+
 // Limits is one scope's limits, compiled for lua/includes/limits.lua. A tenant's
 // are layered key by key, so an absent key means "inherit".
 type Limits struct {
@@ -24,6 +26,23 @@ type QuotaRule struct {
 	Zone   string  `json:"zone,omitempty"`
 	Jobs   bool    `json:"jobs,omitempty"`
 	Stops  int     `json:"stops"` // the first rank that it stops: 1 high, 2 normal, 3 low
+}
+
+// Cell returns the span of starts that share a cell of a rolling window.
+func Cell(limit int, window int64) float64 {
+	const cells = 190 // the scripts keep 200, which leaves some for the slots ahead
+	if limit <= cells {
+		return 1 // every start can have its own
+	}
+	return float64(window) / cells
+}
+
+// CalendarUnit names the unit that a length stands for in a fixed window, if any.
+func CalendarUnit(length time.Duration) string {
+	const day = 24 * time.Hour
+	return map[time.Duration]string{
+		time.Second: "second", time.Minute: "minute", time.Hour: "hour", day: "day", 7 * day: "week", 365 * day / 12: "month",
+	}[length]
 }
 
 // HoursRule is a daily span of wall-clock time.

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,9 +38,15 @@ type Store struct {
 	Clock func() time.Time
 }
 
-// New returns the store under prefix.
-func New(rdb redis.UniversalClient, prefix string) *Store {
-	return &Store{rdb: rdb, prefix: prefix}
+// New returns the store under prefix, which is "spillway" if empty.
+func New(rdb redis.UniversalClient, prefix string) (*Store, error) {
+	if rdb == nil {
+		return nil, errors.New("the Redis client is nil")
+	}
+	if strings.ContainsAny(prefix, "{}") {
+		return nil, fmt.Errorf("the Prefix is %q, but braces would put every key in one hash slot", prefix)
+	}
+	return &Store{rdb: rdb, prefix: cmp.Or(prefix, "spillway")}, nil
 }
 
 // Queue is one queue's keys.

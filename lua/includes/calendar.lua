@@ -1,6 +1,8 @@
 -- Wall-clock arithmetic. Lua has no time zones, so Go stores each zone that a
 -- policy names as a flat list: offset, change time, next offset, ... in seconds.
---@include request
+--
+-- calendar.zones_key  the hash of those lists, set by whoever has zones
+--@include clock
 local calendar = {}
 
 local DAY = 86400000
@@ -11,7 +13,7 @@ function calendar.offset(zone, at)
   if not zone then
     return 0, FOREVER
   end
-  zones[zone] = zones[zone] or cjson.decode(redis.call("HGET", prefix .. "zones", zone))
+  zones[zone] = zones[zone] or cjson.decode(redis.call("HGET", calendar.zones_key, zone))
   local list, i = zones[zone], 1
   while list[i + 1] and list[i + 1] * 1000 <= at do
     i = i + 2

@@ -7,6 +7,8 @@
 --@include brake
 local limits = {}
 
+calendar.zones_key = prefix .. "zones"
+
 local NONE = {}
 
 -- No slot is granted further ahead than this, so one that is shows that
