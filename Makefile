@@ -4,7 +4,7 @@ MAILPIT_VERSION := v1.33.1
 export GOBIN := $(CURDIR)/bin
 export PATH := $(GOBIN):$(PATH)
 
-.PHONY: build test race lint fmt fuzz figures tools check
+.PHONY: build test race lint fmt fuzz figures faults stack tools check
 
 build: ## Build both commands into bin/
 	go install ./cmd/...
@@ -29,6 +29,12 @@ fuzz: ## Run each fuzz target for 20 seconds
 
 figures: ## Measure the figures of docs/performance.md, in about 15 minutes
 	go test ./internal/e2e -run '^$$' -bench . -benchtime 1x -timeout 1h
+
+faults: ## Run the long fault suite, in about 20 minutes; SEED picks the faults
+	go test ./internal/e2e -count=1 -run Faults -v -timeout 2h -long -seed $(or $(SEED),1)
+
+stack: ## Build the image, and deliver jobs through the Compose stack
+	.ci/stack
 
 tools: bin/golangci-lint bin/mailpit ## Install the Go tools that the checks use
 

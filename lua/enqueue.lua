@@ -2,6 +2,7 @@
 -- the script safe to run twice.
 --
 -- Request  jobs: records, with id, and optionally key, delay and ttl
+--          replicated: a WAIT follows
 -- ARGV[3…] each job's body
 -- Returns  JSON for each job that was not stored: {index, reason, tenant: whether
 --          the limit is the tenant's, limit, retry_after}
@@ -114,5 +115,9 @@ if #bodies > 0 then
 end
 if #records.changed > 0 then
   commit()
+end
+if request.replicated then -- WAIT covers only what this connection wrote, and a repeat wrote nothing
+  proceed_when_full()
+  redis.call("HSET", KEYS[1], "awaited", int(now))
 end
 return verdicts

@@ -32,5 +32,5 @@ end
 save_zones()
 redis.call("HSET", KEYS[1], "format", int(FORMAT), "base", request.base, "patch", request.patch,
   "rules", request.rules, "type", rules.type or "", "state", cjson.encode(state))
-redis.call("PUBLISH", prefix .. "wake", "")
+publish_wake()
 return { "ok" }

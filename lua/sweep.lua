@@ -2,18 +2,18 @@
 -- moves those that are due into their lanes. It also clears up after batches. It
 -- goes on while a queue is paused.
 --
--- Request  empty
+-- Request  lapsed_by: leases that ended by this time are taken back
 -- Returns  now and when to sweep again (both in µs), and the leases taken back
 --@include settle
 local state, steps = queue.state, STEPS
 
--- Calls `act` on the jobs of an index whose time has come. Returns how many
+-- Calls `act` on the jobs of an index that are due by a time. Returns how many
 -- there were.
-local function each_due(index, was, act)
+local function each_due(index, by, was, act)
   if steps == 0 then
     return 0
   end
-  local ids = redis.call("ZRANGEBYSCORE", prefix .. index, "-inf", int(floor(now)), "LIMIT", "0", int(steps))
+  local ids = redis.call("ZRANGEBYSCORE", prefix .. index, "-inf", int(floor(by)), "LIMIT", "0", int(steps))
   steps = steps - #ids
   for i, member in ipairs(ids) do
     ids[i] = records.id_of(index, member)
@@ -54,18 +54,18 @@ proceed_when_full()
 
 local lapsed = 0
 if state.running > 0 then
-  lapsed = each_due("running", { running = true }, function(job)
+  lapsed = each_due("running", min(now, request.lapsed_by), { running = true }, function(job)
     settle.apply(job, { outcome = "crashed", error = "its worker stopped answering", unknown = true })
     wake_workers()
   end)
 end
 
-each_due("expiring", PENDING, function(job)
+each_due("expiring", now, PENDING, function(job)
   transition(job, "expired")
 end)
 
 if state.due <= now then
-  each_due("scheduled", PENDING, function(job)
+  each_due("scheduled", now, PENDING, function(job)
     transition(job, "waiting")
   end)
   records.save()

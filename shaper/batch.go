@@ -72,7 +72,7 @@ func (c *Client) CancelBatch(ctx context.Context, queue, batch string) error {
 			return cmp.Or(err, fmt.Errorf("%w %q", ErrBatchNotFound, batch))
 		}
 		for cancelling := true; cancelling; {
-			_, sweepErr := q.Sweep(ctx)
+			_, sweepErr := q.Sweep(ctx, time.Time{})
 			found, err := q.Batches(ctx, batch)
 			cancelling = sweepErr == nil && err == nil && len(found) > 0 && found[0].Cursor != ""
 		}

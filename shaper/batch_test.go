@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spillway-queue/spillway/internal/expect"
+	"github.com/spillway-queue/spillway/internal/redistest"
 	"github.com/spillway-queue/spillway/internal/store"
 )
 
@@ -61,7 +62,7 @@ func TestACancelledBatchRunAgainSendsEachIDOnce(t *testing.T) {
 			expect.Equal(t, "ids sent", len(times), 301)
 			expect.Equal(t, "counts", r.batch("b").Counts, Counts{Done: 301})
 			expect.Equal(t, "members", r.rdb.SCard(t.Context(), r.key("members:b")).Val(), 301)
-			expect.Equal(t, "bodies", r.rdb.Keys(t.Context(), r.key("body:*")).Val(), []string{})
+			expect.Equal(t, "bodies", len(redistest.Keys(t, r.rdb, r.key("body:*"))), 0)
 		})
 	}
 }

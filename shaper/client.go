@@ -1,6 +1,7 @@
 package shaper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,9 @@ import (
 type Config struct {
 	// Prefix begins every key. It is "spillway" unless set.
 	Prefix string
+	// Replicas makes enqueueing wait until this many replicas have the job, so that
+	// a failover cannot lose it. After a second it gives [ErrNotReplicated].
+	Replicas int
 }
 
 // Client enqueues, inspects and manages jobs. It is safe for concurrent use, and
@@ -28,9 +32,10 @@ type Client struct {
 // no call to Redis.
 func NewClient(rdb redis.UniversalClient, config Config) (*Client, error) {
 	s, err := store.New(rdb, config.Prefix)
-	if err != nil {
+	if err = cmp.Or(err, decode.Under("Replicas", inRange(config.Replicas, 100))); err != nil {
 		return nil, decode.Invalid(fmt.Errorf("shaper: %w", err))
 	}
+	s.Replicas = config.Replicas
 	return &Client{store: s}, nil
 }
 

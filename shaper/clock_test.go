@@ -70,3 +70,15 @@ func TestBackoffDoublesWithJitter(t *testing.T) {
 	first, second := backoff(9, nil), backoff(9, nil)
 	expect.Equal(t, "two delays are the same", first == second, false)
 }
+
+func TestLeasesAreJudgedByWhatRedisShowedATickAgo(t *testing.T) {
+	t.Parallel()
+	var h hindsight
+	var judged []time.Time
+	local, redis := time.Now(), time.Unix(2e9, 0)
+	for _, at := range []time.Duration{0, 5 * ms, time.Second, time.Minute, time.Minute + 5*ms, time.Minute + time.Second} { // with an outage
+		judged = append(judged, h.aTickAgo(local.Add(at)))
+		h.note(reading{redis.Add(at), local.Add(at)})
+	}
+	expect.Equal(t, "times", judged, []time.Time{{}, {}, redis, redis.Add(time.Second), redis.Add(time.Second), redis.Add(time.Minute)})
+}

@@ -28,6 +28,9 @@ var (
 	ErrJobState = errors.New("wrong job state")
 	// ErrRedisFull means that Redis has reached maxmemory and stored nothing.
 	ErrRedisFull = store.ErrFull
+	// ErrNotReplicated means that the job is stored, but fewer than [Config.Replicas]
+	// confirmed it. Enqueue it again with the same id until they do.
+	ErrNotReplicated = store.ErrNotReplicated
 	// ErrNewerFormat means that a newer release has written the queue.
 	ErrNewerFormat = store.ErrFormat
 )

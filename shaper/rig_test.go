@@ -194,7 +194,7 @@ func (r *rig) settle(reports ...store.Report) []string {
 func (r *rig) sweep() store.Swept {
 	r.Helper()
 	for {
-		swept, err := r.q.Sweep(r.Context())
+		swept, err := r.q.Sweep(r.Context(), r.now())
 		if r.ok(err); swept.Again.IsZero() || swept.Again.After(swept.Now) {
 			return swept
 		}

@@ -54,16 +54,18 @@ func (d *dispatcher) leave(ctx context.Context) {
 func (d *dispatcher) heartbeat(ctx context.Context) {
 	defer d.leave(ctx)
 	beats := health{log: d.log, task: "declare the policy"}
-	for sleep(d.stopped, tick) {
+	for beat := 1; sleep(d.stopped, tick); beat++ {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
-		beats.note(d.attend(call))
+		if beats.note(d.attend(call)); beat%30 == 0 {
+			_ = d.queue.Register(call) // in a Cluster the list is on another shard, which may have lost it
+		}
 		cancel()
 	}
 }
 
 func (d *dispatcher) sweep(ctx context.Context) {
 	sweeps := health{log: d.log, task: "sweep"}
-	next := time.Now()
+	next, seen := time.Now(), hindsight{}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -74,9 +76,11 @@ func (d *dispatcher) sweep(ctx context.Context) {
 			next = earlier(next, later(due, time.Now().Add(sweepPause)))
 		case <-timer.C:
 			call, cancel := context.WithTimeout(ctx, callTimeout)
-			swept, err := d.queue.Sweep(call)
+			swept, err := d.queue.Sweep(call, seen.aTickAgo(time.Now()))
 			cancel()
-			sweeps.note(err)
+			if sweeps.note(err); err == nil {
+				seen.note(reading{swept.Now, time.Now()})
+			}
 			pause := tick
 			if err == nil && !swept.Again.IsZero() {
 				if pause = min(tick, swept.Again.Sub(swept.Now)); pause > 0 {

@@ -232,7 +232,7 @@ func TestAHandlerIsStoppedWhenItsLeasePassesOn(t *testing.T) {
 	expect.Receive(t, busy)
 	future, _ := NewClient(r.rdb, Config{Prefix: r.prefix})
 	future.store.Clock = func() time.Time { return time.Now().Add(time.Minute) }
-	_, err := future.store.Queue("q").Sweep(t.Context())
+	_, err := future.store.Queue("q").Sweep(t.Context(), future.store.Clock())
 	r.ok(err)
 	expect.Error(t, expect.Receive(t, cause), errLeaseLost, "")
 	expect.Equal(t, "lease lost", expect.Receive(t, c.events).LeaseLost, true)

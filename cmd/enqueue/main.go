@@ -26,10 +26,11 @@ import (
 type flags struct {
 	File string `arg:"" help:"CSV, TSV or JSON Lines, or - for standard input." optional:""`
 
-	Redis  string `env:"SPILLWAY_REDIS"  help:"Redis to enqueue into."                                    placeholder:"URL"`
-	Server string `env:"SPILLWAY_SERVER" help:"Worker whose API to enqueue through, in place of --redis." placeholder:"URL"`
-	Token  string `env:"SPILLWAY_TOKEN"  help:"Token for --server. The environment keeps it out of ps."`
-	Prefix string `env:"SPILLWAY_PREFIX" help:"Key prefix; spillway unless set."`
+	Redis    string `env:"SPILLWAY_REDIS"  help:"Redis to enqueue into."                                    placeholder:"URL"`
+	Server   string `env:"SPILLWAY_SERVER" help:"Worker whose API to enqueue through, in place of --redis." placeholder:"URL"`
+	Token    string `env:"SPILLWAY_TOKEN"  help:"Token for --server. The environment keeps it out of ps."`
+	Prefix   string `env:"SPILLWAY_PREFIX" help:"Key prefix; spillway unless set."`
+	Replicas int    `env:"SPILLWAY_REPLICAS" help:"With --redis, count a job as accepted only once this many replicas have it."`
 
 	DryRun bool `help:"Print the jobs and a summary, and enqueue nothing. With --type it needs no Redis." xor:"mode"`
 	Wait   bool `help:"Follow delivery, and fail unless every job is done."                               xor:"mode"`
@@ -145,7 +146,7 @@ func (a *app) connect(ctx context.Context) (disconnect func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := shaper.NewClient(rdb, shaper.Config{Prefix: a.Prefix})
+	client, err := shaper.NewClient(rdb, shaper.Config{Prefix: a.Prefix, Replicas: a.Replicas})
 	if err != nil {
 		return nil, errors.Join(err, rdb.Close())
 	}

@@ -72,8 +72,8 @@ func (a *app) reload(ctx context.Context, workers *errgroup.Group) error {
 	if err != nil {
 		return err
 	}
-	if c.Redis != a.config.Redis || c.Prefix != a.config.Prefix || c.Listen != a.config.Listen {
-		return errors.New("redis, prefix and listen change only with a restart")
+	if c.Redis != a.config.Redis || c.Prefix != a.config.Prefix || c.Replicas != a.config.Replicas || c.Listen != a.config.Listen {
+		return errors.New("redis, prefix, replicas and listen change only with a restart")
 	}
 	if err := a.useTokens(c.Tokens); err != nil {
 		return err

@@ -24,13 +24,14 @@ import (
 )
 
 type flags struct {
-	Config string `env:"SPILLWAY_CONFIG" help:"YAML file of queues and senders. SIGHUP reloads it."         placeholder:"FILE"`
-	Redis  string `env:"SPILLWAY_REDIS"  help:"Redis to drain, or memory for the embedded store."           placeholder:"URL"`
-	Prefix string `env:"SPILLWAY_PREFIX" help:"Key prefix; spillway unless set."`
-	Listen string `env:"SPILLWAY_LISTEN" help:"Address to serve HTTP on, or off; 127.0.0.1:7480 unless set." placeholder:"ADDR"`
-	Jobs   string `env:"SPILLWAY_JOBS"   help:"Enqueue this job file first; - is standard input."           placeholder:"FILE"`
-	Drain  bool   `env:"SPILLWAY_DRAIN"  help:"Exit once no job is left."`
-	Unsent string `env:"SPILLWAY_UNSENT" help:"Where the embedded store writes unsent and dead jobs on exit." placeholder:"FILE"`
+	Config   string `env:"SPILLWAY_CONFIG" help:"YAML file of queues and senders. SIGHUP reloads it."         placeholder:"FILE"`
+	Redis    string `env:"SPILLWAY_REDIS"  help:"Redis to drain, or memory for the embedded store."           placeholder:"URL"`
+	Prefix   string `env:"SPILLWAY_PREFIX" help:"Key prefix; spillway unless set."`
+	Replicas int    `env:"SPILLWAY_REPLICAS" help:"Acknowledge a job only once this many replicas have it."`
+	Listen   string `env:"SPILLWAY_LISTEN" help:"Address to serve HTTP on, or off; 127.0.0.1:7480 unless set." placeholder:"ADDR"`
+	Jobs     string `env:"SPILLWAY_JOBS"   help:"Enqueue this job file first; - is standard input."           placeholder:"FILE"`
+	Drain    bool   `env:"SPILLWAY_DRAIN"  help:"Exit once no job is left."`
+	Unsent   string `env:"SPILLWAY_UNSENT" help:"Where the embedded store writes unsent and dead jobs on exit." placeholder:"FILE"`
 
 	cli.FileFlags `embed:"" group:"With --jobs"`
 
@@ -81,7 +82,10 @@ func run(ctx context.Context, args []string, streams cli.Streams) (err error) {
 		return err
 	}
 	defer rdb.Close()
-	if a.client, err = shaper.NewClient(rdb, shaper.Config{Prefix: cmp.Or(a.Prefix, a.config.Prefix)}); err != nil {
+	if embedded == nil {
+		redisconn.Warn(ctx, rdb, a.log)
+	}
+	if a.client, err = shaper.NewClient(rdb, shaper.Config{Prefix: cmp.Or(a.Prefix, a.config.Prefix), Replicas: cmp.Or(a.Replicas, a.config.Replicas)}); err != nil {
 		return err
 	}
 	a.metrics = metrics.New(a.client)

@@ -52,6 +52,16 @@ func file(t *testing.T, name, text string) string {
 	return path
 }
 
+func TestItRefusesAnOpenAddressAndANewerFormat(t *testing.T) {
+	t.Parallel()
+	var out output
+	expect.Error(t, worker(t.Context(), &out, "", "--listen=0.0.0.0:0"), nil, "add tokens to the config")
+	prefix := redistest.Prefix()
+	expect.OK(t, redistest.Client(t).HSet(t.Context(), prefix+":{sms}:queue", "format", 2).Err())
+	err := worker(t.Context(), &out, "", "--config=../../deploy/demo.yaml", "--redis", redistest.URL(t), "--prefix", prefix)
+	expect.Error(t, err, nil, "written by a newer release: the queue is stored in format 2, and this release reads 1")
+}
+
 func TestTheDemoSendsEveryJobAndLogsNoPayload(t *testing.T) {
 	t.Parallel()
 	var out output

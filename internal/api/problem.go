@@ -18,7 +18,7 @@ type problem struct {
 	Title      string  `json:"title"`
 	Status     int     `json:"status"`
 	Detail     string  `json:"detail"`
-	Reason     string  `doc:"Why, for programs: per_key, backlog, cost, conflict, unknown_queue, unknown_batch or redis_full." json:"reason,omitempty"`
+	Reason     string  `doc:"Why, for programs: per_key, backlog, cost, conflict, unknown_queue, unknown_batch, redis_full or not_replicated." json:"reason,omitempty"`
 	RetryAfter float64 `doc:"Seconds."                                                                          json:"retry_after,omitempty"`
 	ID         string  `doc:"After a 503, send the job again with this id to be sure of exactly one."           json:"id,omitempty"`
 }
@@ -65,6 +65,7 @@ var kinds = []struct {
 	{shaper.ErrConflict, http.StatusConflict, "conflict"},
 	{shaper.ErrJobState, http.StatusConflict, ""},
 	{shaper.ErrRedisFull, http.StatusServiceUnavailable, "redis_full"},
+	{shaper.ErrNotReplicated, http.StatusServiceUnavailable, "not_replicated"},
 	{shaper.ErrNewerFormat, http.StatusServiceUnavailable, ""},
 }
 

@@ -20,6 +20,7 @@ import (
 type Config struct {
 	Redis           string           `json:"redis"`
 	Prefix          string           `json:"prefix"`
+	Replicas        int              `json:"replicas"`
 	Listen          string           `json:"listen"`
 	Tokens          api.Tokens       `json:"tokens"`
 	Slots           int              `json:"slots"`

@@ -8,11 +8,9 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -168,15 +166,4 @@ func BenchmarkPagesOfALargeQueue(b *testing.B) {
 	}
 	b.Log("slowest:", which)
 	b.ReportMetric(millis(slowest), "slowest-ms")
-}
-
-func TestPromtoolAcceptsTheMetrics(t *testing.T) {
-	t.Parallel()
-	needs(t, "promtool")
-	_, url := newFleet(t).serve("rate: 100/s, quotas: [5/h]")
-	check := exec.Command("promtool", "check", "metrics")
-	check.Stdin = strings.NewReader(get(t, url+"/metrics"))
-	if output, err := check.CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, output)
-	}
 }

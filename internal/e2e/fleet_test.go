@@ -5,10 +5,7 @@ package e2e
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -84,19 +81,24 @@ func launch(tb testing.TB, path string, args ...string) *process {
 	return p
 }
 
-func command(tb testing.TB, name string, args ...string) *process {
+func binary(tb testing.TB, name string) string {
 	tb.Helper()
 	if output, err := build(); err != nil {
 		tb.Fatalf("%v\n%s", err, output)
 	}
-	return launch(tb, filepath.Join(binDir, name), args...)
+	return filepath.Join(binDir, name)
+}
+
+func command(tb testing.TB, name string, args ...string) *process {
+	tb.Helper()
+	return launch(tb, binary(tb, name), args...)
 }
 
 // fleet is a Redis, a receiver, and worker processes that drain queue "q" into it.
 type fleet struct {
 	testing.TB
 	*receiver
-	redis   *redistest.Server
+	redis   redistest.Server
 	client  *shaper.Client
 	config  string
 	workers []*process
@@ -105,10 +107,18 @@ type fleet struct {
 	nextID                  int
 }
 
-func newFleet(tb testing.TB, redisArgs ...string) *fleet {
+func newFleet(tb testing.TB) *fleet {
 	tb.Helper()
-	f := &fleet{TB: tb, redis: redistest.NewServer(tb, redisArgs...), receiver: newReceiver(tb), config: filepath.Join(tb.TempDir(), "spillway.yaml")}
-	f.redisURL, f.baseURL = f.redis.URL(), f.url
+	server := redistest.NewServer(tb)
+	f := fleetOn(tb, server.URL())
+	f.redis = server
+	return f
+}
+
+func fleetOn(tb testing.TB, redisURL string) *fleet {
+	tb.Helper()
+	f := &fleet{TB: tb, receiver: newReceiver(tb), config: filepath.Join(tb.TempDir(), "spillway.yaml")}
+	f.redisURL, f.baseURL = redisURL, f.url
 	var err error
 	f.client, err = shaper.NewClient(redistest.Connect(tb, f.redisURL), shaper.Config{})
 	expect.OK(tb, err)
@@ -174,33 +184,6 @@ func (f *fleet) drain() arrivals {
 		f.Fatalf("of %d jobs, %d were delivered; the counts are %+v", f.nextID, got.delivered(), counts)
 	}
 	return got
-}
-
-// delayed returns an address that leads to another, each way taking the given time.
-func delayed(tb testing.TB, address string, delay time.Duration) string {
-	tb.Helper()
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
-	expect.OK(tb, err)
-	tb.Cleanup(func() { listener.Close() })
-	relay := func(to io.WriteCloser, from io.Reader) {
-		defer to.Close()
-		for buffer := make([]byte, 1<<20); ; {
-			n, err := from.Read(buffer)
-			time.Sleep(delay) // each connection has one call under way at a time
-			if _, writeErr := to.Write(buffer[:n]); err != nil || writeErr != nil {
-				return
-			}
-		}
-	}
-	go func() {
-		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			if far, err := net.Dial("tcp", address); err == nil {
-				go relay(near, far)
-				go relay(far, near)
-			}
-		}
-	}()
-	return listener.Addr().String()
 }
 
 func needs(tb testing.TB, program string) {

@@ -78,7 +78,9 @@ func BenchmarkRate(b *testing.B) {
 		b.Run(fmt.Sprint(strings.Replace(c.rate, "/", "-per-", 1), "+", c.roundTrip), func(b *testing.B) {
 			f := newFleet(b)
 			if c.roundTrip > 0 {
-				f.redisURL = "redis://" + delayed(b, f.redis.Addr(), c.roundTrip/2)
+				link := newLink(b, f.redis.Addr())
+				link.delay(c.roundTrip)
+				f.redisURL = link.url()
 			}
 			f.hire(3, "rate: "+c.rate).together(func() { f.add(c.jobs, shaper.Job{}, "") })
 			rate, _ := shaper.ParseRate(c.rate)

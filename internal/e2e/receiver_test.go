@@ -5,6 +5,7 @@ package e2e
 import (
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 type arrival struct {
 	at         time.Time
 	id, tenant string
+	worker     string // if its base_url has a path
 	status     int
 }
 
@@ -45,7 +47,7 @@ func newReceiver(tb testing.TB) *receiver {
 func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	query := request.URL.Query()
 	r.mu.Lock()
-	a := arrival{time.Now(), query.Get("id"), query.Get("tenant"), http.StatusOK}
+	a := arrival{time.Now(), query.Get("id"), query.Get("tenant"), path.Dir(request.URL.Path), http.StatusOK}
 	if query.Has("flaky") && !r.ids[a.id] {
 		a.status = http.StatusInternalServerError
 	} else if r.judge != nil {
@@ -76,7 +78,13 @@ func (r *receiver) arrivals() arrivals {
 
 func (r *receiver) awaitArrivals(tb testing.TB, n int) {
 	tb.Helper()
-	expect.Eventually(tb, "arrivals", 5*time.Minute, func() bool { return len(r.arrivals()) >= n })
+	expect.Eventually(tb, "arrivals", 5*time.Minute, func() bool { return r.count() >= n })
+}
+
+func (r *receiver) count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.seen)
 }
 
 func (a arrivals) where(keep func(arrival) bool) arrivals {

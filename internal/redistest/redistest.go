@@ -2,7 +2,8 @@
 //
 // SPILLWAY_TEST_REDIS picks it: "server" is redis-server from PATH, "container" is
 // the image SPILLWAY_TEST_IMAGE in Docker, and "memory" is the embedded store.
-// Unset, it is the first of these that starts.
+// Unset, it is the first of these that starts. "cluster" is three shards of
+// redis-server.
 package redistest
 
 import (
@@ -10,7 +11,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +31,7 @@ type backend struct {
 var (
 	started *backend
 	shared  = sync.OnceValues(func() (b *backend, err error) {
-		started, err = start(os.Getenv("SPILLWAY_TEST_REDIS"))
+		started, err = start(choice())
 		return started, err
 	})
 )
@@ -50,8 +50,8 @@ func start(choice string) (*backend, error) {
 	kinds := []struct {
 		name  string
 		start func() (*backend, error)
-	}{{"server", startServer}, {"container", startContainer}, {"memory", startMemory}}
-	err := fmt.Errorf("SPILLWAY_TEST_REDIS is %q, want server, container or memory", choice)
+	}{{"server", startServer}, {"container", startContainer}, {"memory", startMemory}, {"cluster", startCluster}}
+	err := fmt.Errorf("SPILLWAY_TEST_REDIS is %q, want server, container, memory or cluster", choice)
 	for _, kind := range kinds {
 		if choice == "" || choice == kind.name {
 			var b *backend

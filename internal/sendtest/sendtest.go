@@ -18,12 +18,18 @@ import (
 // attempts, skipping any wait between them. It returns the job as it is then.
 func Run(t *testing.T, sender asynq.Handler, job shaper.Job, attempts int) shaper.JobInfo {
 	t.Helper()
-	ctx := t.Context()
 	client, err := shaper.NewClient(redistest.Client(t), shaper.Config{Prefix: redistest.Prefix()})
 	expect.OK(t, err)
+	return RunOn(t, client, sender, job, attempts)
+}
+
+// RunOn is Run through a given client.
+func RunOn(t *testing.T, client *shaper.Client, sender asynq.Handler, job shaper.Job, attempts int) shaper.JobInfo {
+	t.Helper()
+	ctx := t.Context()
 	expect.OK(t, client.Declare(ctx, "q", shaper.Policy{}))
 	job.Queue, job.ID = "q", "j"
-	_, err = client.Enqueue(ctx, job)
+	_, err := client.Enqueue(ctx, job)
 	expect.OK(t, err)
 
 	var info shaper.JobInfo

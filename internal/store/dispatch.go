@@ -100,9 +100,12 @@ type Swept struct {
 	Lapsed     int
 }
 
-// Sweep takes one bounded step of the work that time brings.
-func (q Queue) Sweep(ctx context.Context) (Swept, error) {
-	reply := read(q.run(ctx, sweepScript, struct{}{}))
+// Sweep takes one bounded step of the work that time brings. It takes back only the
+// leases that had ended by a time, and with the zero time none.
+func (q Queue) Sweep(ctx context.Context, lapsedBy time.Time) (Swept, error) {
+	reply := read(q.run(ctx, sweepScript, struct {
+		LapsedBy Millis `json:"lapsed_by"`
+	}{At(lapsedBy)}))
 	swept := Swept{Now: reply.micros(), Again: reply.micros(), Lapsed: int(reply.int())}
 	return swept, *reply.err
 }

@@ -69,6 +69,12 @@ func (q Queue) DefaultType(ctx context.Context) (string, error) {
 	return jobType, err
 }
 
+// Register adds the queue to those that Store.Queues lists.
+func (q Queue) Register(ctx context.Context) error {
+	_, err := await(ctx, func() (int64, error) { return q.rdb.SAdd(ctx, q.registry(), q.name).Result() })
+	return classify(err)
+}
+
 // SetPolicy stores a policy whose Rules.Version is one more than the stored one's.
 func (q Queue) SetPolicy(ctx context.Context, policy Policy, tenants map[string]TenantRules, zones Zones) error {
 	rules, err := json.Marshal(policy.Rules)
@@ -85,8 +91,8 @@ func (q Queue) SetPolicy(ctx context.Context, policy Policy, tenants map[string]
 	}
 	if policy.Rules.Version == 1 {
 		// The registry is in another hash slot. Going first, it can miss no queue.
-		if _, err := await(ctx, func() (int64, error) { return q.rdb.SAdd(ctx, q.registry(), q.name).Result() }); err != nil {
-			return classify(err)
+		if err := q.Register(ctx); err != nil {
+			return err
 		}
 	}
 	request := struct {

@@ -28,12 +28,16 @@ var (
 	ErrFormat = errors.New("written by a newer release")
 	// ErrFull means that Redis has reached maxmemory.
 	ErrFull = errors.New("redis is out of memory")
+	// ErrNotReplicated means that too few replicas confirmed a write in time.
+	ErrNotReplicated = errors.New("stored, but not safe from a failover")
 )
 
 // Store is the queues under one key prefix.
 type Store struct {
 	rdb    redis.UniversalClient
 	prefix string
+	// Replicas is how many must have a job before Enqueue returns.
+	Replicas int
 	// Clock replaces Redis's clock when it is not nil.
 	Clock func() time.Time
 }
@@ -86,13 +90,17 @@ func script(name string) *redis.Script {
 
 // run calls a script by the convention of lua/includes/request.lua.
 func (q Queue) run(ctx context.Context, script *redis.Script, request any, more ...any) (any, error) {
+	return q.runOn(ctx, q.rdb, script, request, more...)
+}
+
+func (q Queue) runOn(ctx context.Context, conn redis.Scripter, script *redis.Script, request any, more ...any) (any, error) {
 	encoded, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
 	}
 	args := append([]any{q.now(), encoded}, more...)
 	reply, err := await(ctx, func() (any, error) {
-		return script.Run(ctx, q.rdb, []string{q.key("queue")}, args...).Result()
+		return script.Run(ctx, conn, []string{q.key("queue"), q.key("nothing")}, args...).Result()
 	})
 	return reply, classify(err)
 }

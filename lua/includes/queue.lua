@@ -37,7 +37,7 @@ end
 local function save_queue()
   if queue.wake then
     queue.state.hungry = nil
-    redis.call("PUBLISH", prefix .. "wake", "")
+    publish_wake()
   end
   local state = cjson.encode(queue.state)
   if state ~= stored[3] then

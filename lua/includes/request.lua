@@ -1,6 +1,8 @@
 -- The calling convention of every queue script.
 --
 -- KEYS[1]  <prefix>:{<queue>}:queue; the other keys share its hash tag
+-- KEYS[2]  a key that never exists. While Redis Cluster moves the slot, the other
+--          keys are split between two servers, and it makes both answer TRYAGAIN.
 -- ARGV[2]  the request, a JSON object
 -- Fails    FORMAT if a newer release wrote the queue
 --@include clock
@@ -17,7 +19,12 @@ end
 -- A full Redis refuses a script only if its first write needs memory, so
 -- scripts that drain the queue begin by deleting nothing.
 local function proceed_when_full()
-  redis.call("DEL", prefix .. "nothing")
+  redis.call("DEL", KEYS[2])
+end
+
+-- Workers also poll, so an ACL that forbids this must not fail the script halfway.
+local function publish_wake()
+  redis.pcall("PUBLISH", prefix .. "wake", "")
 end
 
 -- Sends one command for many members, and none for none.

@@ -104,7 +104,7 @@ func (h *Harness) Advance(d time.Duration) {
 
 func (h *Harness) sweep(q store.Queue) {
 	for {
-		swept, err := q.Sweep(h.tb.Context())
+		swept, err := q.Sweep(h.tb.Context(), time.Time{})
 		if h.ok(err); swept.Again.IsZero() || swept.Again.After(swept.Now) {
 			return
 		}
