@@ -136,8 +136,8 @@ func TestFaultsOnOneServer(t *testing.T) {
 	}
 	clockFile := filepath.Join(t.TempDir(), "offset")
 	expect.OK(t, os.WriteFile(clockFile, []byte("+0\n"), 0o600))
-	s := singleServer(t, shaper.UnknownRetry,
-		"LD_PRELOAD="+fakeTime[0], "FAKETIME_TIMESTAMP_FILE="+clockFile, "FAKETIME_CACHE_DURATION=1", "FAKETIME_DONT_FAKE_MONOTONIC=1")
+	s := singleServer(t, shaper.UnknownRetry, // with libc's malloc, since jemalloc and libfaketime deadlock
+		"LD_PRELOAD="+fakeTime[0]+" libc.so.6", "FAKETIME_TIMESTAMP_FILE="+clockFile, "FAKETIME_CACHE_DURATION=1", "FAKETIME_DONT_FAKE_MONOTONIC=1")
 	s.clockFile = clockFile
 	s.blow(killWorker, freezeBriefly, cutOff, loseReplies, delayReplies, restartRedis, fillRedis,
 		stepClock("clock 20s forward", 20), stepClock("clock 20s back", -20))
