@@ -12,7 +12,7 @@
 --          replay (0 or 1), the state that each report led to, and the grants
 --          as id, record, body, id, ...
 --@include pick
-local MAX_REPLY_KIB = 2048
+local MAX_REPLY_KIB, MAX_LANES = 2048, 48 -- a tenant costs as much time as a job
 
 local state, slack = queue.state, request.slack
 local lease, claim_key = request.worker .. ":" .. int(request.sequence), prefix .. "claim:" .. request.worker
@@ -26,10 +26,9 @@ local function grant(job, slot)
   lanes.pop(tenant, job.priority)
   transition(job, "running")
   turns.take(tenant, job)
-  job.slot, job.slot_frac = split(slot)
   job.lease, job.deadline, job.slack, job.terms = lease, ceil(slot + request.lease), slack, terms_of(tenant)
-  job.attempts = (job.attempts or 0) + 1
-  state.slot, state.slot_frac, state.started = job.slot, job.slot_frac, state.started + job.cost
+  job.slot, job.attempts, state.started = slot, job.attempts + 1, state.started + job.cost
+  state.slot, state.slot_frac = split(slot)
   granted[#granted + 1] = job.id
   timed = timed or limits.timed(tenant)
 end
@@ -38,7 +37,7 @@ end
 local function grant_all()
   local slot, size = max(now + request.lead, state.slot + state.slot_frac), 0
   while state.waiting > 0 do
-    if #granted == request.want or size >= MAX_REPLY_KIB then
+    if #granted == request.want or size >= MAX_REPLY_KIB or #lanes.order >= MAX_LANES then
       wake_workers() -- another may have room
       return now
     end
@@ -83,7 +82,9 @@ local replayed = last and last.sequence >= request.sequence
 if replayed then
   replay(last.ids)
 else
+  lanes.stride = max(1, min(request.want, floor((state.stride or 1) + 0.75)))
   again_at = grant_all()
+  lanes.note_stride(#granted)
   again_at = pick.finish() and now or again_at
   redis.call("SET", claim_key, cjson.encode({ sequence = request.sequence, ids = granted }), "PX", int(4 * request.lease))
 end
@@ -95,7 +96,7 @@ for i, id in ipairs(granted) do
 end
 for i, body in ipairs(#keys > 0 and redis.call("MGET", unpack(keys)) or keys) do
   local id = granted[i]
-  grants[3 * i - 2], grants[3 * i - 1], grants[3 * i] = id, records.encoded[id] or records.encode(records.loaded[id]), body
+  grants[3 * i - 2], grants[3 * i - 1], grants[3 * i] = id, records.encoded[id] or codec.encode(records.loaded[id]), body
 end
 return {
   floor(now * 1000), floor(again_at * 1000), state.due * 1000,

@@ -1,10 +1,9 @@
 -- Stores new jobs. An id that is already known changes nothing, which also makes
 -- the script safe to run twice.
 --
--- Request  jobs: records, with id, and optionally key, delay and ttl
---          replicated: a WAIT follows
--- ARGV[3…] each job's body
--- Returns  JSON for each job that was not stored: {index, reason, tenant: whether
+-- Request  replicated: a WAIT follows
+-- ARGV[3…] for each job: id, type, tenant, sum, store.Options as JSON or "", body
+-- Returns  for each job, "" if it was stored, or as JSON {reason, tenant: whether
 --          the limit is the tenant's, limit, retry_after}
 -- Fails    OOM, having written nothing, if Redis is full
 --@include transition
@@ -72,11 +71,12 @@ end
 local function accept(job)
   queue.state.seq = queue.state.seq + 1
   job.seq, job.at = queue.state.seq, floor(now)
-  job.due = job.delay and ceil(now + job.delay) or job.due
-  job.expires = job.ttl and ceil(now + job.ttl) or job.expires
-  job.key, job.delay, job.ttl = nil, nil, nil
-  if job.due and job.due <= now then
-    job.due = nil
+  if job.delay or job.due then
+    local due = job.due or ceil(now + job.delay)
+    job.due = due > now and due or nil
+  end
+  if job.ttl then
+    job.expires = ceil(now + job.ttl)
   end
   local cancelled = records.loaded[job.id]
   if cancelled and job.batch and job.batch == cancelled.batch then
@@ -86,23 +86,24 @@ local function accept(job)
   transition(job, job.due and "scheduled" or "waiting")
 end
 
-local ids, bodies, verdicts = {}, {}, {}
-for i, job in ipairs(request.jobs) do
-  ids[i] = job.id
+local jobs, ids, names, bodies, verdicts = {}, {}, {}, {}, {}
+for i = 1, (#ARGV - 2) / 6 do
+  local id, kind, tenant, sum, options = unpack(ARGV, 6 * i - 3, 6 * i + 1)
+  ids[i], names[i] = id, tenant
+  jobs[i] = codec.with({
+    id = id, type = kind ~= "" and kind or queue.rules.type, tenant = tenant, sum = sum,
+    priority = "normal", cost = 1, attempts = 0, seq = 0, at = 0,
+  }, options)
 end
 records.load(ids)
+tenants.fetch(names)
 
-for i, job in ipairs(request.jobs) do
-  records.fill(job)
-  job.type = job.type or queue.rules.type
+for i, job in ipairs(jobs) do
   local verdict = judge(job)
-  if verdict then
-    verdict.index = i - 1
-    verdicts[#verdicts + 1] = cjson.encode(verdict)
-  else
+  verdicts[i] = verdict and cjson.encode(verdict) or ""
+  if not verdict then
     accept(job)
-    bodies[#bodies + 1] = body_key(job)
-    bodies[#bodies + 1] = ARGV[2 + i]
+    append(bodies, body_key(job), ARGV[6 * i + 2])
   end
 end
 

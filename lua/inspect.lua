@@ -2,8 +2,8 @@
 --
 -- Request  id or tenant, or neither
 --          rivals: how many tenants with waiting jobs to describe
--- Returns  as JSON, each empty if there is none: store.View, the job's record,
---          the queue, the tenant, and a list of the rivals
+-- Returns  each empty if there is none: store.View, the job's record, and as
+--          JSON the queue, the tenant, and a list of the rivals
 --@include lanes
 --@include tenants
 local function describe(scope, stands_for)
@@ -105,4 +105,4 @@ if job and job.state == "waiting" then
 end
 local rivals = describe_rivals(view.tenants, request.rivals)
 view.oldest_wait = not name and oldest_wait() or nil
-return { cjson.encode(view), job and records.encode(job) or "", describe(queue), tenant and describe(tenant) or "", rivals }
+return { cjson.encode(view), job and codec.encode(job) or "", describe(queue), tenant and describe(tenant) or "", rivals }

@@ -3,7 +3,7 @@
 -- Request  leases: [{id, lease}]; length
 -- Returns  the indexes, from 0, of the leases that are lost
 --@include records
-local ids, lost = {}, {}
+local ids, lost, deadlines = {}, {}, {}
 for i, held in ipairs(request.leases) do
   ids[i] = held.id
 end
@@ -12,13 +12,12 @@ records.load(ids)
 for i, held in ipairs(request.leases) do
   local job = records.loaded[held.id]
   if job and job.lease == held.lease then
-    records.touch(job)
-    job.deadline = ceil(now + request.length)
+    append(deadlines, int(ceil(now + request.length)), job.id)
   else
     lost[#lost + 1] = i - 1
   end
 end
 
 proceed_when_full()
-records.save()
+call_with("ZADD", prefix .. "running", deadlines)
 return lost

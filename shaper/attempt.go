@@ -47,7 +47,7 @@ type ending struct {
 // start runs a granted job at its slot.
 func (d *dispatcher) start(ctx context.Context, job *store.Job, reply *store.Claimed) {
 	a := &attempt{
-		queue: d.name, job: job, slot: d.clock.local(job.Start()),
+		queue: d.name, job: job, slot: d.clock.local(job.Start),
 		timeout: cmp.Or(store.Duration(job.Body.Timeout), reply.Timeout),
 	}
 	a.leaseEnds = a.slot.Add(leaseLength - d.clock.roundTrip)
@@ -90,7 +90,7 @@ func (d *dispatcher) conclude(a *attempt, err, cause error) ending {
 	outcome, unknown := judge(err, cause)
 	e := a.ending(outcome)
 	e.event.Ran = time.Since(a.slot)
-	e.event.Waited = a.job.Start().Sub(max(a.job.At, a.job.Due).Time())
+	e.event.Waited = a.job.Start.Sub(max(a.job.At, a.job.Due).Time())
 	e.report.Ran, e.report.Unknown = store.Span(e.event.Ran), unknown
 	if waiting, ok := errors.AsType[*waitError](err); ok {
 		e.report.Wait = store.Span(waiting.wait)

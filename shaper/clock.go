@@ -6,7 +6,10 @@ import (
 )
 
 const (
-	baseHorizon = 20 * time.Millisecond
+	// A claim grants slots this far ahead, and the next is made baseMargin before
+	// they run out. Both grow with the round trip.
+	baseHorizon = 30 * time.Millisecond
+	baseMargin  = 10 * time.Millisecond
 	// maxHorizon is MAX_HORIZON in lua/includes/limits.lua.
 	maxHorizon = 2 * time.Second
 	// offsetMemory is short enough for two clocks not to drift apart within it.
@@ -62,10 +65,14 @@ func (c *redisClock) horizon() time.Duration {
 	return min(baseHorizon+3*c.roundTrip, maxHorizon)
 }
 
+func (c *redisClock) margin() time.Duration {
+	return min(baseMargin+3*c.roundTrip/2, maxHorizon/2)
+}
+
 // lead puts the first slot off while replies are slow to get here. Otherwise a
 // busy worker would miss every slot and send nothing.
 func (c *redisClock) lead(slack time.Duration) time.Duration {
-	return min(max(0, 2*c.lag-slack/2), c.horizon()/2)
+	return min(max(0, 2*c.lag-slack/2), c.margin())
 }
 
 // hindsight remembers what Redis's clock showed a tick or more ago. Leases are judged

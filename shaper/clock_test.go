@@ -29,7 +29,7 @@ func TestTheClockTrustsTheQuickestRecentReply(t *testing.T) {
 	t.Parallel()
 	l := link{now: time.Now(), ahead: time.Hour}
 	l.call(25*ms, 25*ms)
-	expect.Equal(t, "on a 50ms link", []time.Duration{l.lateness(), l.horizon(), l.lead(testSlack)}, []time.Duration{25 * ms, 170 * ms, 0})
+	expect.Equal(t, "on a 50ms link", []time.Duration{l.lateness(), l.horizon(), l.lead(testSlack)}, []time.Duration{25 * ms, 180 * ms, 0})
 	l.call(25*ms, 20*ms)
 	l.call(25*ms, 90*ms)
 	expect.Equal(t, "after a quick and a slow one", l.lateness(), 20*ms)

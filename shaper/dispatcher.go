@@ -14,7 +14,7 @@ import (
 
 const (
 	leaseLength = 15 * time.Second
-	// tick paces heartbeats and sweeps, and claims in case a wake-up was lost.
+	// tick paces renewals and sweeps, and claims in case a wake-up was lost.
 	tick        = time.Second
 	callTimeout = 5 * time.Second
 	errorPause  = 100 * time.Millisecond
@@ -151,7 +151,7 @@ func (d *dispatcher) exchange(ctx context.Context) (next time.Time, err error) {
 		replace(d.due, d.clock.local(reply.Due))
 	}
 	if next = sent.Add(tick); !reply.Again.IsZero() {
-		next = earlier(next, d.clock.local(reply.Again).Add(-d.clock.horizon()/2))
+		next = earlier(next, d.clock.local(reply.Again).Add(-d.clock.margin()))
 	}
 	return next, nil
 }

@@ -12,8 +12,9 @@ import (
 
 // One round trip carries at most this much, so that Redis is never held for long.
 const (
-	chunkJobs  = 2 * store.Steps
-	chunkBytes = 2 << 20
+	chunkJobs    = 2 * store.Steps
+	chunkTenants = store.Steps / 2
+	chunkBytes   = 2 << 20
 )
 
 // Receipt acknowledges a job.
@@ -30,6 +31,7 @@ type Result struct {
 }
 
 // Enqueue stores a job. Being over a rate or quota is no error: the job waits.
+// Concurrent calls share round trips.
 //
 // A job that is turned away gives a [*RefusedError], [ErrConflict], [ErrInvalid],
 // [ErrUnknownQueue] or [ErrRedisFull]. After any other error, such as a timeout,
@@ -40,7 +42,7 @@ func (c *Client) Enqueue(ctx context.Context, job Job) (Receipt, error) {
 	return result.Receipt, result.Err
 }
 
-// EnqueueMany stores jobs, for any queues, in order and in one round trip per 256.
+// EnqueueMany stores jobs, for any queues, in order and up to 256 a round trip.
 // It returns a result for each. The error is nil only if all were accepted, and
 // otherwise wraps the first of theirs.
 func (c *Client) EnqueueMany(ctx context.Context, jobs []Job) ([]Result, error) {
@@ -61,26 +63,31 @@ func (c *Client) EnqueueMany(ctx context.Context, jobs []Job) ([]Result, error) 
 type chunk struct {
 	jobs    []store.NewJob
 	results []*Result
+	tenants []string
 	bytes   int
 	// err stops the queue's later chunks: they would wait out the same outage
 	// again, or overtake the jobs that failed.
 	err error
 }
 
+func (ch *chunk) add(job Job, result *Result) (full bool) {
+	ch.jobs, ch.results, ch.bytes = append(ch.jobs, job.stored()), append(ch.results, result), ch.bytes+len(job.Payload)
+	if !slices.Contains(ch.tenants, job.Tenant) {
+		ch.tenants = append(ch.tenants, job.Tenant)
+	}
+	return len(ch.jobs) == chunkJobs || len(ch.tenants) == chunkTenants || ch.bytes >= chunkBytes
+}
+
 func (c *Client) enqueue(ctx context.Context, jobs []Job) []Result {
-	results := make([]Result, len(jobs))
-	chunks := map[string]*chunk{}
+	results, chunks := make([]Result, len(jobs)), map[string]*chunk{}
 	for i, job := range jobs {
 		if results[i].Err = job.Validate(); results[i].Err != nil {
 			continue
 		}
-		ch := chunks[job.Queue]
-		if ch == nil {
-			ch = &chunk{}
-			chunks[job.Queue] = ch
+		if chunks[job.Queue] == nil {
+			chunks[job.Queue] = &chunk{}
 		}
-		ch.jobs, ch.results = append(ch.jobs, job.stored()), append(ch.results, &results[i])
-		if ch.bytes += len(job.Payload); len(ch.jobs) == chunkJobs || ch.bytes >= chunkBytes {
+		if ch := chunks[job.Queue]; ch.add(job, &results[i]) {
 			c.send(ctx, job.Queue, ch)
 		}
 	}
@@ -99,16 +106,16 @@ func (c *Client) send(ctx context.Context, queue string, ch *chunk) {
 		})
 	}
 	for i, result := range ch.results {
-		result.ID, result.Err = ch.jobs[i].ID, ch.err
+		if result.ID, result.Err = ch.jobs[i].ID, ch.err; ch.err == nil {
+			result.apply(verdicts[i], ch.jobs[i].Named)
+		}
 	}
-	for _, verdict := range verdicts {
-		ch.results[verdict.Index].apply(verdict, ch.jobs[verdict.Index].Named)
-	}
-	ch.jobs, ch.results, ch.bytes = ch.jobs[:0], ch.results[:0], 0
+	ch.jobs, ch.results, ch.tenants, ch.bytes = ch.jobs[:0], ch.results[:0], ch.tenants[:0], 0
 }
 
 func (r *Result) apply(verdict store.Verdict, named bool) {
 	switch verdict.Reason {
+	case "":
 	case "repeat":
 		r.Repeat = named // a generated id can only repeat because go-redis sent it again
 	case "conflict":

@@ -81,7 +81,7 @@ func TestTheRateSettlesNearWhatTheProviderAllows(t *testing.T) {
 			r := newRig(t, policy)
 			tokens, filled, throttled := 50.0, r.now(), 0
 			r.provider = func(job store.Job) store.Report {
-				tokens, filled = min(50, tokens+job.Start().Sub(filled).Seconds()*50), job.Start()
+				tokens, filled = min(50, tokens+job.Start.Sub(filled).Seconds()*50), job.Start
 				if tokens < 1 {
 					throttled++
 					return pushback(job, OutcomeThrottled, time.Second)

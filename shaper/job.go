@@ -170,19 +170,18 @@ func checkName(name string) error {
 // go-redis sends twice stores one job.
 func (j Job) stored() store.NewJob {
 	sum := sha256.Sum256(j.Payload)
-	record := store.Record{
-		ID: j.ID, Named: j.ID != "", Type: j.Type, Tenant: j.Tenant, Batch: j.Batch,
-		Priority: string(j.Priority), Cost: j.Cost, Retries: j.Retries,
-		Sum: base64.RawURLEncoding.EncodeToString(sum[:6]),
-		Due: store.At(j.RunAt), Expires: store.At(j.ExpiresAt),
-	}
-	if !record.Named {
-		record.ID = xid.New().String()
-	}
-	return store.NewJob{
-		Record: record, Key: j.Key, Delay: store.Span(j.Delay), TTL: store.Span(j.TTL),
+	job := store.NewJob{
+		ID: j.ID, Type: j.Type, Tenant: j.Tenant, Sum: base64.RawURLEncoding.EncodeToString(sum[:6]),
+		Options: store.Options{
+			Named: j.ID != "", Batch: j.Batch, Key: j.Key, Priority: string(j.Priority), Cost: j.Cost, Retries: j.Retries,
+			Due: store.At(j.RunAt), Delay: store.Span(j.Delay), Expires: store.At(j.ExpiresAt), TTL: store.Span(j.TTL),
+		},
 		Body: store.Body{Key: j.Key, Headers: j.Headers, Timeout: store.Span(j.Timeout), Payload: j.Payload},
 	}
+	if !job.Named {
+		job.ID = xid.New().String()
+	}
+	return job
 }
 
 // UnmarshalText accepts any letter case.

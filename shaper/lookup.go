@@ -76,12 +76,12 @@ func jobInfo(queue string, r store.Record, body store.Body) JobInfo {
 	info := JobInfo{
 		Job: Job{
 			Queue: queue, ID: r.ID, Type: r.Type, Tenant: r.Tenant, Batch: r.Batch,
-			Priority: cmp.Or(Priority(r.Priority), Normal), Cost: cmp.Or(r.Cost, 1), Retries: r.Retries,
+			Priority: Priority(r.Priority), Cost: r.Cost, Retries: r.Retries,
 			RunAt: r.Due.Time(), ExpiresAt: r.Expires.Time(),
 			Payload: body.Payload, Headers: body.Headers, Key: body.Key, Timeout: store.Duration(body.Timeout),
 		},
 		State: State(r.State), Attempts: r.Attempts, Result: r.Result,
-		EnqueuedAt: r.At.Time(), StartedAt: r.Slot.Time(), EndedAt: r.Ended.Time(),
+		EnqueuedAt: r.At.Time(), StartedAt: r.Start.Truncate(time.Millisecond), EndedAt: r.Ended.Time(),
 	}
 	for _, f := range r.History {
 		info.Failures = append(info.Failures, Failure{At: f.At.Time(), Outcome: Outcome(f.Outcome), Error: f.Error, MaybeTaken: f.Unknown})

@@ -152,7 +152,7 @@ func (m *model) work() {
 	for _, job := range reply.Grants {
 		e := m.jobs[job.ID]
 		expect.Equal(m, "state of a granted job", e.state, Waiting)
-		if !e.ExpiresAt.IsZero() && job.Start().After(e.ExpiresAt.Add(ms)) {
+		if !e.ExpiresAt.IsZero() && job.Start.After(e.ExpiresAt.Add(ms)) {
 			m.Errorf("job %s starts after it expires", job.ID)
 		}
 		e.state = Running
@@ -219,7 +219,7 @@ func (m *model) tick() {
 func (m *model) tidy() {
 	m.sweep()
 	m.held = slices.DeleteFunc(m.held, func(g *grant) bool {
-		if m.now().Before(store.At(g.Start().Add(leaseLength)).Time()) {
+		if m.now().Before(store.At(g.Start.Add(leaseLength)).Time()) {
 			return false
 		}
 		expect.Equal(m, "a crashed worker's report", m.settle(report(g.Job, OutcomeDone)), []string{store.Lost})
@@ -296,7 +296,7 @@ func (m *model) checkStarts() {
 		m.Errorf("only %d jobs started", len(started))
 	}
 	for i, g := range started {
-		if i > 0 && g.Start().Before(started[i-1].Start().Add(-time.Microsecond)) {
+		if i > 0 && g.Start.Before(started[i-1].Start.Add(-time.Microsecond)) {
 			m.Fatalf("slot %d goes backwards", i)
 		}
 		for scope, limits := range g.limits {
@@ -318,7 +318,7 @@ func (m *model) checkRate(scope Scope, limits TenantPolicy, grants []*grant) {
 			return
 		}
 		cost, size = cost+g.cost, max(size, g.cost)
-		if span := last.Start().Sub(g.Start()); float64(cost) > float64(size)+limits.Rate.PerSecond()*span.Seconds()+0.001 {
+		if span := last.Start.Sub(g.Start); float64(cost) > float64(size)+limits.Rate.PerSecond()*span.Seconds()+0.001 {
 			m.Fatalf("a cost of %d started in %v, in a %s of %v and burst %d", cost, span, scope, limits.Rate, limits.Burst)
 		}
 	}
@@ -330,19 +330,19 @@ func (m *model) checkQuota(scope Scope, quota Quota, grants []*grant) {
 	if last.priority.rank() < quota.UpTo.firstStopped() {
 		return
 	}
-	from := last.Start().Add(-quota.Limit.Per - testSlack + time.Microsecond)
+	from := last.Start.Add(-quota.Limit.Per - testSlack + time.Microsecond)
 	if quota.Window == Fixed {
-		from = last.Start().Add(testSlack - time.Microsecond).Truncate(quota.Limit.Per)
+		from = last.Start.Add(testSlack - time.Microsecond).Truncate(quota.Limit.Per)
 	}
 	metered := func(q Quota) bool {
 		return q.Limit.Per == quota.Limit.Per && q.Window == quota.Window && q.Count == quota.Count
 	}
 	for _, g := range grants {
-		if !g.Start().Before(from) && slices.ContainsFunc(g.limits[scope].Quotas, metered) {
+		if !g.Start.Before(from) && slices.ContainsFunc(g.limits[scope].Quotas, metered) {
 			used += map[Count]int{CountCost: g.cost, CountJobs: 1}[quota.Count]
 		}
 	}
 	if used > quota.Limit.Count || used == 0 {
-		m.Fatalf("%d used of the %s's %v at %v", used, scope, quota, last.Start())
+		m.Fatalf("%d used of the %s's %v at %v", used, scope, quota, last.Start)
 	}
 }

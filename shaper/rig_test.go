@@ -61,7 +61,7 @@ func newRig(t *testing.T, policy string) *rig {
 
 func rigOn(t *testing.T, rdb redis.UniversalClient, policy string) *rig {
 	t.Helper()
-	r := &rig{T: t, rdb: rdb, prefix: redistest.Prefix(), horizon: baseHorizon}
+	r := &rig{T: t, rdb: rdb, prefix: redistest.Prefix(), horizon: 20 * ms}
 	var err error
 	r.Client, err = NewClient(rdb, Config{Prefix: r.prefix})
 	r.ok(err)
@@ -212,7 +212,7 @@ type starts []start
 
 func (r *rig) startsOf(jobs []store.Job) (all starts) {
 	for _, job := range jobs {
-		all = append(all, start{job.Start().Sub(r.origin).Round(time.Microsecond), job.ID, job.Tenant, max(1, job.Cost)})
+		all = append(all, start{job.Start.Sub(r.origin).Round(time.Microsecond), job.ID, job.Tenant, max(1, job.Cost)})
 	}
 	return all
 }

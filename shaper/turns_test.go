@@ -54,7 +54,7 @@ func TestIdlingEarnsNoCreditAndEmptyingALaneClearsNoDebt(t *testing.T) {
 	r.add(1, Job{ID: "heavy", Tenant: "c", Cost: 4})
 	expect.Equal(t, "first turn", r.startsOf(r.claim(1)).ids(), "heavy")
 	r.add(1, Job{ID: "next", Tenant: "c"})
-	expect.Equal(t, "it pays for that turn", r.startsOf(r.claim(5)).ids(), "a52 a53 a54 a55 next")
+	expect.Equal(t, "it pays for that turn", r.startsOf(r.claim(5)).ids(), "a52 a53 a54 next a55")
 }
 
 func TestATenantWithinItsShareGetsAllOfItsOwnRate(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 const (
 	// A worker counts as live for this long after a heartbeat.
 	attendance = 10 * time.Second
+	beatPause  = 3 * time.Second
 	// sweepPause gathers jobs that fall due close together into one sweep.
 	sweepPause = 5 * time.Millisecond
 	// grace is how long a handler has to return once its context has ended.
@@ -54,9 +55,9 @@ func (d *dispatcher) leave(ctx context.Context) {
 func (d *dispatcher) heartbeat(ctx context.Context) {
 	defer d.leave(ctx)
 	beats := health{log: d.log, task: "declare the policy"}
-	for beat := 1; sleep(d.stopped, tick); beat++ {
+	for beat := 1; sleep(d.stopped, beatPause); beat++ {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
-		if beats.note(d.attend(call)); beat%30 == 0 {
+		if beats.note(d.attend(call)); beat%10 == 0 {
 			_ = d.queue.Register(call) // in a Cluster the list is on another shard, which may have lost it
 		}
 		cancel()

@@ -20,9 +20,9 @@ type Batch struct {
 
 // Batches reads those of the named batches that exist.
 func (q Queue) Batches(ctx context.Context, names ...string) (found []Batch, err error) {
-	err = q.readEach(ctx, "batch:", names, func(i int, text []byte) error {
+	err = q.readEach(ctx, "batch:", names, func(i int, text string) error {
 		found = append(found, Batch{Name: names[i]})
-		return json.Unmarshal(text, &found[len(found)-1])
+		return json.Unmarshal([]byte(text), &found[len(found)-1])
 	})
 	return found, err
 }

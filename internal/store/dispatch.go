@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -54,11 +55,6 @@ type Claimed struct {
 	Grants          []Job
 }
 
-// Start returns the job's slot.
-func (r Record) Start() time.Time {
-	return r.Slot.Time().Add(Duration(r.SlotFrac))
-}
-
 // Claim settles attempts and leases jobs.
 func (q Queue) Claim(ctx context.Context, claim Claim) (Claimed, error) {
 	reply := read(q.run(ctx, claimScript, claim))
@@ -72,10 +68,8 @@ func (q Queue) Claim(ctx context.Context, claim Claim) (Claimed, error) {
 	claimed.Grants = make([]Job, len(grants.items)/3)
 	for i := range claimed.Grants {
 		job := &claimed.Grants[i]
-		job.ID = grants.text()
-		grants.json(&job.Record)
-		if body := grants.text(); *reply.err == nil {
-			*reply.err = job.Body.decode(body)
+		if id, record, body := grants.text(), grants.text(), grants.text(); *reply.err == nil {
+			*reply.err = cmp.Or(job.decode(id, record), job.Body.decode(body))
 		}
 	}
 	return claimed, *reply.err

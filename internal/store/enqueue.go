@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -15,48 +16,84 @@ const smallBody = 4 << 10
 
 const replicaTimeout = time.Second
 
-// NewJob is a job to store. Delay and TTL count from Redis's now.
+// NewJob is a job to store.
 type NewJob struct {
-	Record
-	Key   string  `json:"key,omitempty"`
-	Delay float64 `json:"delay,omitempty"`
-	TTL   float64 `json:"ttl,omitempty"`
-	Body  Body    `json:"-"`
+	ID, Type, Tenant string
+	// Sum, of the payload, tells a repeat from a conflict.
+	Sum string
+	Options
+	Body Body
 }
 
-// Verdict says why a job was not stored.
+// Options is what a job may leave out. Delay and TTL count from Redis's now.
+type Options struct {
+	Named    bool    `json:"named,omitempty"` // the caller chose the id
+	Batch    string  `json:"batch,omitempty"`
+	Key      string  `json:"key,omitempty"`
+	Priority string  `json:"priority,omitempty"`
+	Cost     int     `json:"cost,omitempty"`
+	Retries  *int    `json:"retries,omitempty"`
+	Due      Millis  `json:"due,omitempty"`
+	Delay    float64 `json:"delay,omitempty"`
+	Expires  Millis  `json:"expires,omitempty"`
+	TTL      float64 `json:"ttl,omitempty"`
+	KiB      int     `json:"kib,omitempty"` // the size of a large body, set by Enqueue
+}
+
+// jobArgs is one job's part of ARGV. It shares no memory with the caller's job.
+type jobArgs [6]any
+
+func (j NewJob) args() (args jobArgs, bytes int, err error) {
+	body, err := j.Body.encode()
+	if len(body) > smallBody {
+		j.KiB = len(body) >> 10
+	}
+	var options []byte
+	if j.Options != (Options{}) && err == nil {
+		options, err = json.Marshal(j.Options)
+	}
+	return jobArgs{j.ID, j.Type, j.Tenant, j.Sum, options, body}, len(body), err
+}
+
+// Verdict says whether a job was stored.
 type Verdict struct {
-	Index int `json:"index"`
-	// Reason is repeat, conflict, type, cost, backlog or per_key.
+	// Reason is empty if it was, and otherwise repeat, conflict, type, cost, backlog or per_key.
 	Reason     string  `json:"reason"`
 	Tenant     bool    `json:"tenant"`
 	Limit      string  `json:"limit"`
 	RetryAfter float64 `json:"retry_after"`
 }
 
-// Enqueue stores jobs in one round trip, except those that get a verdict.
-func (q Queue) Enqueue(ctx context.Context, jobs []NewJob) ([]Verdict, error) {
-	bodies := make([]any, len(jobs))
-	for i := range jobs {
-		body, err := jobs[i].Body.encode()
-		if err != nil {
+// Enqueue stores jobs in one round trip, and returns a verdict for each. A single
+// job may share that trip with other callers' jobs.
+func (q Queue) Enqueue(ctx context.Context, jobs []NewJob) (_ []Verdict, err error) {
+	encoded, bytes := make([]jobArgs, len(jobs)), 0
+	for i, job := range jobs {
+		if encoded[i], bytes, err = job.args(); err != nil {
 			return nil, err
 		}
-		if len(body) > smallBody {
-			jobs[i].KiB = len(body) >> 10
-		}
-		bodies[i] = body
+	}
+	if len(jobs) > 1 {
+		return q.enqueue(ctx, encoded)
+	}
+	verdict, err := q.enqueues.ride(ctx, q.name, encoded[0], bytes, q.enqueue)
+	return []Verdict{verdict}, err
+}
+
+func (q Queue) enqueue(ctx context.Context, jobs []jobArgs) ([]Verdict, error) {
+	args := make([]any, 0, len(jobs)*len(jobArgs{}))
+	for _, job := range jobs {
+		args = append(args, job[:]...)
 	}
 	request := struct {
-		Jobs       []NewJob `json:"jobs"`
-		Replicated bool     `json:"replicated,omitempty"`
-	}{jobs, q.Replicas > 0}
+		Replicated bool `json:"replicated,omitempty"`
+	}{q.Replicas > 0}
 	run := q.run
 	if request.Replicated {
 		run = q.runReplicated
 	}
-	reply := read(run(ctx, enqueueScript, request, bodies...))
-	verdicts := make([]Verdict, len(reply.items))
+	reply := read(run(ctx, enqueueScript, request, args...))
+	verdicts := make([]Verdict, len(jobs))
 	for i := range verdicts {
 		reply.json(&verdicts[i])
 	}

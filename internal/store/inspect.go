@@ -109,8 +109,9 @@ func (q Queue) Inspect(ctx context.Context, request Inspection) (View, error) {
 	var view View
 	reply := read(q.run(ctx, inspectScript, request))
 	reply.json(&view)
-	if reply.json(&view.Job); view.Job != nil {
-		view.Job.ID = request.ID
+	if record := reply.text(); record != "" {
+		view.Job = &Record{}
+		*reply.err = view.Job.decode(request.ID, record)
 	}
 	reply.json(&view.Queue)
 	reply.json(&view.Tenant)

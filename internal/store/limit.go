@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 var limitScript = script("limit")
@@ -28,10 +30,34 @@ type Limited struct {
 // Limit spends an amount from the named meter if it fits within patience. The rule
 // is a LimitRule as JSON.
 func (s *Store) Limit(ctx context.Context, meter, rule string, amount int, patience time.Duration) (Limited, error) {
-	raw, err := await(ctx, func() (any, error) {
-		return limitScript.Run(ctx, s.rdb, []string{s.prefix + ":limit:" + meter}, s.now(), rule, amount, patience.Milliseconds()).Result()
-	})
-	reply := read(raw, classify(err))
+	call := limitCall{[]string{s.prefix + ":limit:" + meter}, []any{s.now(), rule, amount, patience.Milliseconds()}}
+	answer, err := s.limits.ride(ctx, "", call, 0, s.limitEach)
+	if err != nil {
+		return Limited{}, err
+	}
+	reply := read(answer.Val(), classify(answer.Err()))
 	limited := Limited{Spent: reply.bool(), Remaining: int(reply.int()), Wait: time.Duration(reply.int()) * time.Microsecond}
 	return limited, *reply.err
+}
+
+type limitCall struct {
+	keys []string
+	args []any
+}
+
+// limitEach uses a pipeline, since in a Cluster each meter has its own shard.
+func (s *Store) limitEach(ctx context.Context, calls []limitCall) ([]*redis.Cmd, error) {
+	return await(ctx, func() ([]*redis.Cmd, error) {
+		pipeline, answers := s.rdb.Pipeline(), make([]*redis.Cmd, len(calls))
+		for i, call := range calls {
+			answers[i] = limitScript.EvalSha(ctx, pipeline, call.keys, call.args...)
+		}
+		_, _ = pipeline.Exec(ctx) // each answer has its own error
+		for i, call := range calls {
+			if redis.HasErrorPrefix(answers[i].Err(), "NOSCRIPT") {
+				answers[i] = limitScript.Run(ctx, s.rdb, call.keys, call.args...)
+			}
+		}
+		return answers, nil
+	})
 }

@@ -121,14 +121,11 @@ func (q Queue) readLane(ctx context.Context, tenant *string, at *position, n int
 // Records reads jobs by id. One that is gone has no state.
 func (q Queue) Records(ctx context.Context, ids []string) ([]Record, error) {
 	records := make([]Record, len(ids))
-	return records, q.readEach(ctx, "job:", ids, func(i int, text []byte) error {
-		records[i].ID = ids[i]
-		return json.Unmarshal(text, &records[i])
-	})
+	return records, q.readEach(ctx, "job:", ids, func(i int, text string) error { return records[i].decode(ids[i], text) })
 }
 
 // readEach passes to found the value of each key of a kind that exists.
-func (q Queue) readEach(ctx context.Context, kind string, names []string, found func(i int, text []byte) error) error {
+func (q Queue) readEach(ctx context.Context, kind string, names []string, found func(i int, text string) error) error {
 	if len(names) == 0 {
 		return nil
 	}
@@ -139,7 +136,7 @@ func (q Queue) readEach(ctx context.Context, kind string, names []string, found 
 	values, err := await(ctx, func() ([]any, error) { return q.rdb.MGet(ctx, keys...).Result() })
 	for i, value := range values {
 		if text, ok := value.(string); ok && err == nil {
-			err = found(i, []byte(text))
+			err = found(i, text)
 		}
 	}
 	return err

@@ -3,40 +3,58 @@ package store
 import (
 	"encoding/json"
 	"errors"
+	"strconv"
 	"strings"
+	"time"
 )
 
-// Record is a job's state, stored as JSON under job:<id>. Fields are only ever
-// added.
+// Record is a job's state, stored under job:<id> as lua/includes/codec.lua says.
+// Fields are only ever added.
 type Record struct {
-	ID       string `json:"id,omitempty"` // in the key, once stored
-	State    string `json:"state,omitempty"`
-	Seq      int64  `json:"seq,omitempty"` // enqueue order, and the name of the body
-	Type     string `json:"type,omitempty"`
-	Tenant   string `json:"tenant,omitempty"`
-	Batch    string `json:"batch,omitempty"`
-	Priority string `json:"priority,omitempty"` // absent: normal
-	Cost     int    `json:"cost,omitempty"`     // absent: 1
-	Retries  *int   `json:"retries,omitempty"`
-	Sum      string `json:"sum,omitempty"`   // of the payload, to tell a repeat from a conflict
-	Named    bool   `json:"named,omitempty"` // the caller chose the id
-	KiB      int    `json:"kib,omitempty"`   // the size of a large body
+	ID, State, Type, Tenant, Priority string `json:"-"`
 
-	At      Millis `json:"at,omitempty"`
-	Due     Millis `json:"due,omitempty"`
-	Expires Millis `json:"expires,omitempty"`
-	Ended   Millis `json:"ended,omitempty"`
+	Seq       int64     `json:"-"` // enqueue order, and the name of the body
+	Cost      int       `json:"-"`
+	Attempts  int       `json:"-"`
+	At, Ended Millis    `json:"-"`
+	Start     time.Time `json:"-"` // the slot of the latest attempt
+	Lease     string    `json:"-"`
 
-	Slot     Millis  `json:"slot,omitempty"` // of the latest attempt
-	SlotFrac float64 `json:"slot_frac,omitempty"`
-	Lease    string  `json:"lease,omitempty"`
+	Batch    string    `json:"batch"`
+	Retries  *int      `json:"retries"`
+	Due      Millis    `json:"due"`
+	Expires  Millis    `json:"expires"`
+	Failures int       `json:"failures"` // attempts that used up a retry
+	History  []Failure `json:"history"`
+	Result   []byte    `json:"result"`
+}
 
-	Attempts int       `json:"attempts,omitempty"`
-	Failures int       `json:"failures,omitempty"` // attempts that used up a retry
-	History  []Failure `json:"history,omitempty"`
-	Result   []byte    `json:"result,omitempty"`
+var errRecord = errors.New("stored job record is malformed")
 
-	// The scripts also keep place, deadline, slack, terms, crashes, excused, probes and spared.
+func (r *Record) decode(id, stored string) (err error) {
+	parts := strings.SplitN(stored, "\xff", 4)
+	head := strings.Split(parts[0], " ")
+	if len(parts) < 4 || len(head) < 14 {
+		return errRecord
+	}
+	number := func(i int) int64 {
+		n, bad := strconv.ParseInt(head[i], 10, 64)
+		if bad != nil {
+			err = errRecord
+		}
+		return n
+	}
+	*r = Record{
+		ID: id, State: head[0], Priority: head[1], Lease: head[4], Seq: number(5), At: Millis(number(6)),
+		Cost: int(number(8)), Attempts: int(number(9)), Ended: Millis(number(11)), Type: parts[1], Tenant: parts[2],
+	}
+	if slot := number(10); slot != 0 {
+		r.Start = time.UnixMicro(slot).UTC()
+	}
+	if parts[3] == "" || err != nil {
+		return err
+	}
+	return json.Unmarshal([]byte(parts[3]), r)
 }
 
 // Failure is one attempt that did not succeed.

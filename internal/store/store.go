@@ -40,6 +40,9 @@ type Store struct {
 	Replicas int
 	// Clock replaces Redis's clock when it is not nil.
 	Clock func() time.Time
+
+	enqueues carpool[jobArgs, Verdict]
+	limits   carpool[limitCall, *redis.Cmd]
 }
 
 // New returns the store under prefix, which is "spillway" if empty.

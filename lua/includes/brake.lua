@@ -83,7 +83,7 @@ end
 -- Reports whether the job started after the scope's last strike. Jobs that were in
 -- flight together all bring the same news, which must count once.
 local function is_news(state, job)
-  return job.slot > state.since
+  return floor(job.slot) > state.since
 end
 
 -- Holds the scope, for `wait` if the provider named one. Returns whether the job

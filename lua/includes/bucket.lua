@@ -36,7 +36,7 @@ end
 -- Later slots were spaced around this one, so returning its tokens after them
 -- would let two jobs share a slot.
 function bucket.refund(rule, meter, cost, slot)
-  if meter and math.abs(meter.at + meter.at_frac - slot) < 0.0005 then
+  if meter and math.abs(meter.at + meter.at_frac - slot) < 0.001 then
     meter.tokens = min(rule.burst, meter.tokens + cost)
   end
 end

@@ -41,14 +41,15 @@ function lanes.abandon(tenant, job)
   open_lane(tenant, job.priority)
 end
 
--- Returns the first entry's job, or false if the entry is stale. It reads ahead
--- by doubling: one entry for a tenant with one turn, many for a lone tenant.
+-- Returns the first entry's job, or false if the entry is stale. It reads as far
+-- ahead as recent claims took from a lane, and then on by doubling.
 function lanes.peek(tenant, priority)
   local list = open_lane(tenant, priority)
   local read = #list.ids
   if list.taken == read then
-    local ids = {}
-    for i, entry in ipairs(redis.call("LRANGE", list.key, int(read), int(min(2 * read, read + 31)))) do
+    local ids, stride = {}, lanes.stride or 1
+    local last = read == 0 and stride - 1 or read + max(0, min(31, read - stride))
+    for i, entry in ipairs(redis.call("LRANGE", list.key, int(read), int(last))) do
       local seq, id = string.match(entry, "^(%d+):(.*)$")
       list.seqs[read + i], list.ids[read + i], ids[i] = tonumber(seq), id, id
     end
@@ -56,6 +57,12 @@ function lanes.peek(tenant, priority)
   end
   local job = records.loaded[list.ids[list.taken + 1]]
   return job and job.seq == list.seqs[list.taken + 1] and job.state == "waiting" and job
+end
+
+function lanes.note_stride(taken)
+  if taken > 0 then
+    queue.state.stride = (3 * (queue.state.stride or 1) + taken / #lanes.order) / 4
+  end
 end
 
 function lanes.pop(tenant, priority)

@@ -36,7 +36,8 @@ function limits.earliest(scope, job, at, slack)
       at, kind, name = time, "rate", rules.rate_name
     end
   end
-  for _, quota in ipairs(rules.quotas or NONE) do
+  for i = 1, #(rules.quotas or NONE) do
+    local quota = rules.quotas[i]
     if rank >= quota.stops then
       local time = kind_of(quota).earliest(quota, state.meters[quota.meter], quota.jobs and 1 or job.cost, at, slack)
       if time > at then
@@ -70,7 +71,8 @@ end
 
 -- Returns the quota, if any, that the job's cost can never fit.
 function limits.outgrown(scope, job)
-  for _, quota in ipairs(job.cost > 1 and scope.rules.quotas or NONE) do
+  for i = 1, #(job.cost > 1 and scope.rules.quotas or NONE) do
+    local quota = scope.rules.quotas[i]
     if not quota.jobs and job.cost > quota.limit and RANK[job.priority] >= quota.stops then
       return quota
     end
@@ -84,7 +86,8 @@ function limits.spend(scope, cost, jobs, at, slack)
   if has_rate(rules) then
     state.bucket = bucket.spend(rules, state.bucket, cost, at)
   end
-  for _, quota in ipairs(rules.quotas or NONE) do
+  for i = 1, #(rules.quotas or NONE) do
+    local quota = rules.quotas[i]
     if not quota.shared then
       local amount = quota.jobs and jobs or cost
       state.meters[quota.meter] = kind_of(quota).spend(quota, state.meters[quota.meter], amount, at, slack)

@@ -33,3 +33,20 @@ local function call_with(command, key, members)
     return redis.call(command, key, unpack(members))
   end
 end
+
+-- Does call_with for lists of members by the kind of their key.
+local function call_with_each(command, lists)
+  for kind, members in pairs(lists) do
+    call_with(command, prefix .. kind, members)
+  end
+end
+
+local function append(list, first, second)
+  local length = #list
+  list[length + 1], list[length + 2] = first, second
+end
+
+local function append_to(lists, name, first, second)
+  lists[name] = lists[name] or {}
+  append(lists[name], first, second)
+end

@@ -6,7 +6,7 @@ local MAX_HISTORY = 10
 
 local function record_failure(job, outcome, message, unknown)
   job.history = job.history or {}
-  table.insert(job.history, { at = job.slot or floor(now), outcome = outcome, error = message, unknown = unknown })
+  table.insert(job.history, { at = floor(job.slot or now), outcome = outcome, error = message, unknown = unknown })
   if #job.history > MAX_HISTORY then
     table.remove(job.history, 1)
   end
@@ -26,7 +26,7 @@ local function correct(job, cost, jobs)
     if cost > 0 then
       limits.spend(scope, cost, jobs, max(now, queue.state.slot + queue.state.slot_frac), 0)
     elseif job.terms == terms_of(tenant) then
-      limits.refund(scope, -cost, -jobs, job.slot + job.slot_frac, job.slack)
+      limits.refund(scope, -cost, -jobs, job.slot, job.slack)
     end
   end
 end
@@ -58,6 +58,11 @@ function settle.all(reports)
     ids[i] = report.id
   end
   records.load(ids)
+  local names = {}
+  for _, id in ipairs(ids) do
+    names[#names + 1] = records.loaded[id] and records.loaded[id].tenant or nil
+  end
+  tenants.fetch(names)
   for i, report in ipairs(reports) do
     local job = records.loaded[report.id]
     states[i] = "lost"

@@ -1,6 +1,6 @@
 -- Tenants, each read once per script and written once at its end.
 --@include limits
-local tenants = { loaded = {}, changed = {} }
+local tenants = { texts = {}, loaded = {}, changed = {} }
 
 -- An idle tenant is kept this long at least, so that it keeps its turn.
 local TENANT_LINGER = 60000
@@ -28,11 +28,26 @@ local function rules_of(name)
   return rules
 end
 
+-- Fetches in one command the tenants that tenants.get is about to be asked for.
+function tenants.fetch(names)
+  local keys, wanted = {}, {}
+  for _, name in ipairs(names) do
+    if tenants.texts[name] == nil then
+      tenants.texts[name], wanted[#wanted + 1], keys[#keys + 1] = false, name, prefix .. "tenant:" .. name
+    end
+  end
+  for i, text in ipairs(#keys > 0 and redis.call("MGET", unpack(keys)) or keys) do
+    tenants.texts[wanted[i]] = text
+  end
+end
+
 function tenants.get(name)
   local tenant = tenants.loaded[name]
   if not tenant then
-    local text = redis.call("GET", prefix .. "tenant:" .. name)
-    local state = text and cjson.decode(text)
+    if tenants.texts[name] == nil then
+      tenants.fetch({ name })
+    end
+    local state = tenants.texts[name] and cjson.decode(tenants.texts[name])
       or { waiting = 0, scheduled = 0, running = 0, dead = 0, lanes = {}, meters = {} }
     tenant = { name = name, rules = rules_of(name), state = state, was_waiting = state.waiting, was_braked = state.brake }
     limits.follow_clock(tenant)
@@ -60,11 +75,11 @@ function tenants.or_queue(name)
 end
 
 function tenants.save()
-  local backlogs, emptied = {}, {}
+  local kept, backlogs, emptied = {}, {}, {}
   for _, tenant in ipairs(tenants.changed) do
     local key, state = prefix .. "tenant:" .. tenant.name, tenant.state
     if state.paused or state.waiting + state.scheduled + state.running + state.dead > 0 then
-      redis.call("SET", key, cjson.encode(state))
+      append(kept, key, cjson.encode(state))
     else
       redis.call("SET", key, cjson.encode(state), "PX", int(max(TENANT_LINGER, ceil(limits.lapses_at(tenant) - now))))
     end
@@ -76,9 +91,11 @@ function tenants.save()
     if state.waiting == 0 and tenant.was_waiting > 0 then
       emptied[#emptied + 1] = tenant.name
     elseif state.waiting ~= tenant.was_waiting then
-      backlogs[#backlogs + 1] = int(state.waiting)
-      backlogs[#backlogs + 1] = tenant.name
+      append(backlogs, int(state.waiting), tenant.name)
     end
+  end
+  if #kept > 0 then
+    redis.call("MSET", unpack(kept))
   end
   call_with("ZADD", prefix .. "backlogs", backlogs)
   call_with("ZREM", prefix .. "backlogs", emptied)

@@ -30,7 +30,7 @@ local function transition(job, to)
   job.state = to
 
   if from == "running" then
-    job.lease, job.deadline, job.slot_frac, job.slack, job.terms = nil, nil, nil, nil, nil
+    job.lease, job.slack, job.terms = nil, nil, nil
     tenant.recheck = tenant.recheck or tenant.state.blocked_by == "concurrency"
   elseif from == "waiting" and to ~= "running" then
     lanes.abandon(tenant, job)
@@ -60,6 +60,7 @@ end
 
 local function commit()
   arrange()
+  ready.save()
   records.save()
   tenants.save()
   batches.save()

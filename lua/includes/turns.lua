@@ -4,28 +4,27 @@
 -- "ready:<its highest priority>", scored by tag, or "blocked:<era>", scored by
 -- when its own limit lifts. A policy change begins a new era, and the tenants
 -- blocked in older ones are judged again.
---@include tenants
+--@include ready
 local turns = { unblock_steps = STEPS }
 
+local READY = { high = "ready:high", normal = "ready:normal", low = "ready:low" }
+
 local function top_priority(tenant)
-  for _, priority in ipairs(PRIORITIES) do
-    local lane = tenant.state.lanes[priority]
-    if lane and lane.jobs > 0 then
-      return priority
-    end
-  end
+  local lanes = tenant.state.lanes
+  return lanes.high and lanes.high.jobs > 0 and "high"
+    or lanes.normal and lanes.normal.jobs > 0 and "normal"
+    or lanes.low and lanes.low.jobs > 0 and "low"
+    or nil
 end
 
-local function move(tenant, set, score)
+local function leave_set(tenant)
   local state = tenant.state
-  if state.set and state.set ~= set then
+  if state.set and state.set == READY[state.priority] then
+    ready.put(state.set, tenant.name, nil)
+  elseif state.set then
     redis.call("ZREM", prefix .. state.set, tenant.name)
   end
-  if set then
-    redis.call("ZADD", prefix .. set, score, tenant.name)
-  end
-  state.set = set
-  tenants.touch(tenant)
+  state.set = nil
 end
 
 -- Puts a tenant where its lanes say it belongs. A blocked one stays so unless
@@ -36,25 +35,28 @@ function turns.place(tenant)
     return
   end
   if priority then
-    local set, lane = "ready:" .. priority, lane_of(tenant, priority)
+    local set, lane = READY[priority], lane_of(tenant, priority)
     if state.set ~= set then
+      leave_set(tenant)
       -- Idling earns no credit. Waiting for its own rate earns one turn, or a
       -- tenant would queue behind everyone after each of its jobs.
       lane.tag = max(lane.tag, lane_of(queue, priority).tag - (state.blocked_by == "rate" and 1 or 0))
       queue.wake = queue.wake or queue.state.hungry
     end
-    move(tenant, set, lane.tag)
+    ready.put(set, tenant.name, lane.tag)
+    state.set = set
   else
-    move(tenant, nil)
+    leave_set(tenant)
   end
+  tenants.touch(tenant)
   state.priority, state.blocked_by, tenant.recheck = priority, nil, nil
 end
 
 -- Returns the ready tenant whose turn it is.
 function turns.next()
-  for _, priority in ipairs(PRIORITIES) do
-    local lane = queue.state.lanes[priority]
-    local name = lane and lane.jobs > 0 and redis.call("ZRANGE", prefix .. "ready:" .. priority, "0", "0")[1]
+  for rank = 1, #PRIORITIES do
+    local lane = queue.state.lanes[PRIORITIES[rank]]
+    local name = lane and lane.jobs > 0 and ready.first(READY[PRIORITIES[rank]])
     if name then
       return tenants.get(name)
     end
@@ -89,8 +91,10 @@ function turns.next_unblock()
 end
 
 function turns.block(tenant, due, limit)
-  move(tenant, blocked_set(queue.state.era), due)
-  tenant.state.blocked_by = limit
+  leave_set(tenant)
+  tenant.state.set, tenant.state.blocked_by = blocked_set(queue.state.era), limit
+  redis.call("ZADD", prefix .. tenant.state.set, due, tenant.name)
+  tenants.touch(tenant)
   turns.first_due = min(turns.next_unblock(), due)
 end
 
