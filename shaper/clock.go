@@ -50,7 +50,7 @@ func (c *redisClock) observe(sent, received, redis time.Time) {
 	}), reading{redis, received})
 
 	// One stall, such as a frozen process, says little about the next call.
-	trip = min(trip, 2*c.roundTrip+baseHorizon)
+	trip = min(trip, 2*(c.roundTrip+baseMargin))
 	c.roundTrip += (trip - c.roundTrip) / 8
 	c.lag += (min(trip, received.Sub(c.local(redis))) - c.lag) / 8
 }

@@ -28,7 +28,7 @@ type WorkerConfig struct {
 	Queues map[string]Policy
 
 	// Slots is the most jobs that this worker runs at once for each queue: 1024
-	// unless set. A rate needs rate × (handler time + 20ms) across all workers.
+	// unless set. A rate needs rate × (handler time + 30ms) across all workers.
 	Slots int
 	// Slack is how late after its slot a job may start before it is handed back
 	// instead: 10ms unless set, and at most 500ms.

@@ -2,6 +2,7 @@ package redisconn_test
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"log/slog"
@@ -59,7 +60,7 @@ func certificate(t *testing.T) (certFile, keyFile string) {
 		IsCA: true, BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = "test"
-	cert, err := x509.CreateCertificate(nil, template, template, public, private)
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	expect.OK(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	expect.OK(t, err)
