@@ -90,10 +90,13 @@ local jobs, ids, names, bodies, verdicts = {}, {}, {}, {}, {}
 for i = 1, (#ARGV - 2) / 6 do
   local id, kind, tenant, sum, options = unpack(ARGV, 6 * i - 3, 6 * i + 1)
   ids[i], names[i] = id, tenant
-  jobs[i] = codec.with({
+  jobs[i] = {
     id = id, type = kind ~= "" and kind or queue.rules.type, tenant = tenant, sum = sum,
     priority = "normal", cost = 1, attempts = 0, seq = 0, at = 0,
-  }, options)
+  }
+  if options ~= "" then
+    codec.merge(jobs[i], cjson.decode(options))
+  end
 end
 records.load(ids)
 tenants.fetch(names)

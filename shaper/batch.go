@@ -23,9 +23,9 @@ type BatchInfo struct {
 	Tenant *string
 	// Cancelling is true while the counts catch up with [Client.CancelBatch].
 	Cancelling bool
-	// TimeToFinish estimates how long until its last job starts. It is negative
+	// TimeToFinish estimates how long until its last job starts. It is nil
 	// when [Status.TimeToDrain] would be.
-	TimeToFinish time.Duration
+	TimeToFinish *time.Duration
 }
 
 // Batch reads a batch. A batch exists, and knows its ids, from its first job until
@@ -88,9 +88,11 @@ func readBatches(ctx context.Context, q store.Queue, names ...string) ([]BatchIn
 	infos := make([]BatchInfo, len(batches))
 	for i, b := range batches {
 		infos[i] = BatchInfo{Name: b.Name, CreatedAt: b.At.Time(), Counts: Counts(b.Counts), Tenant: b.Tenant, Cancelling: b.Cursor != ""}
+		var wait time.Duration
 		if b.Waiting+b.Scheduled > 0 && err == nil {
-			infos[i].TimeToFinish, err = timeToFinish(ctx, q, b)
+			wait, err = timeToFinish(ctx, q, b)
 		}
+		infos[i].TimeToFinish = ifKnown(wait)
 	}
 	return infos, err
 }

@@ -32,7 +32,7 @@ func TestABatchCountsItsJobsAndKnowsWhenItWillFinish(t *testing.T) {
 	r.run(time.Second - 50*ms)
 	got := r.batch("spring")
 	expect.Equal(t, "counts", got.Counts, Counts{Done: 10, Waiting: 90})
-	expect.Near(t, "time to finish", got.TimeToFinish, 9*time.Second, 200*ms)
+	expect.Near(t, "time to finish", *got.TimeToFinish, 9*time.Second, 200*ms)
 	_, err := r.Batch(t.Context(), "q", "autumn")
 	expect.Error(t, err, ErrBatchNotFound, `"autumn"`)
 }
@@ -75,7 +75,7 @@ func TestCancellingStopsABatchBeforeItIsClearedAway(t *testing.T) {
 	expect.Equal(t, "cancelling", r.batch("b").Cancelling, true)
 	expect.Equal(t, "sent", r.run(time.Second).ids(), "other")
 	r.sweep()
-	expect.Equal(t, "batch", r.batch("b"), BatchInfo{Name: "b", CreatedAt: r.origin, Counts: Counts{Cancelled: 500}, Tenant: new("")})
+	expect.Equal(t, "batch", r.batch("b"), BatchInfo{TimeToFinish: new(time.Duration(0)), Name: "b", CreatedAt: r.origin, Counts: Counts{Cancelled: 500}, Tenant: new("")})
 }
 
 func TestAJobRunningAtCancellationIsRetriedOnlyIfEnqueuedAgain(t *testing.T) {

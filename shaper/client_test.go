@@ -96,7 +96,7 @@ func TestEnqueueManyGivesAResultPerJobInFewRoundTrips(t *testing.T) {
 	results, err := r.EnqueueMany(t.Context(), jobs)
 	expect.Error(t, err, ErrInvalid, "2 of 504 jobs were not accepted; jobs[502]: cost")
 	expect.Equal(t, "round trips", trips.Load(), 3)
-	expect.Equal(t, "the twins", results[500:502], []Result{{Receipt: Receipt{ID: "x"}}, {Receipt: Receipt{ID: "x", Repeat: true}}})
+	expect.Equal(t, "the twins", results[500:502], []EnqueueResult{{Receipt: Receipt{ID: "x"}}, {Receipt: Receipt{ID: "x", Repeat: true}}})
 	expect.Error(t, results[503].Err, ErrUnknownQueue, `unknown queue "other"; the queues are: q`)
 	expect.Equal(t, "waiting", r.status().Counts.Waiting, 501)
 	expect.Equal(t, "type", r.info(results[0].ID).Type, "default")

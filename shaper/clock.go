@@ -74,24 +74,3 @@ func (c *redisClock) margin() time.Duration {
 func (c *redisClock) lead(slack time.Duration) time.Duration {
 	return min(max(0, 2*c.lag-slack/2), c.margin())
 }
-
-// hindsight remembers what Redis's clock showed a tick or more ago. Leases are judged
-// by that, so that after an outage or a jump of the clock, live workers have a tick
-// to report before their jobs are taken from them.
-type hindsight struct {
-	old   time.Time
-	young reading
-}
-
-func (h *hindsight) note(r reading) {
-	if h.young.local.IsZero() {
-		h.young = r
-	}
-}
-
-func (h *hindsight) aTickAgo(now time.Time) time.Time {
-	if !h.young.local.IsZero() && now.Sub(h.young.local) >= tick {
-		h.old, h.young = h.young.redis, reading{}
-	}
-	return h.old
-}

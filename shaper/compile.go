@@ -146,7 +146,7 @@ func (p TenantPolicy) compile(zones store.Zones) (rules store.TenantRules, err e
 
 func inRange[T int | time.Duration](value, most T) error {
 	if value < 0 || value > most {
-		return fmt.Errorf("is %v, want it above 0 and at most %v", value, most)
+		return fmt.Errorf("is %v, want 0 to %v", value, most)
 	}
 	return nil
 }

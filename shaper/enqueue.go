@@ -24,8 +24,8 @@ type Receipt struct {
 	Repeat bool
 }
 
-// Result is what became of one job given to [Client.EnqueueMany].
-type Result struct {
+// EnqueueResult is what became of one job given to [Client.EnqueueMany].
+type EnqueueResult struct {
 	Receipt
 	Err error
 }
@@ -45,7 +45,7 @@ func (c *Client) Enqueue(ctx context.Context, job Job) (Receipt, error) {
 // EnqueueMany stores jobs, for any queues, in order and up to 256 a round trip.
 // It returns a result for each. The error is nil only if all were accepted, and
 // otherwise wraps the first of theirs.
-func (c *Client) EnqueueMany(ctx context.Context, jobs []Job) ([]Result, error) {
+func (c *Client) EnqueueMany(ctx context.Context, jobs []Job) ([]EnqueueResult, error) {
 	results := c.enqueue(ctx, jobs)
 	failed, first := 0, 0
 	for i, result := range slices.Backward(results) {
@@ -62,7 +62,7 @@ func (c *Client) EnqueueMany(ctx context.Context, jobs []Job) ([]Result, error) 
 // chunk is the jobs gathered for one queue.
 type chunk struct {
 	jobs    []store.NewJob
-	results []*Result
+	results []*EnqueueResult
 	tenants []string
 	bytes   int
 	// err stops the queue's later chunks: they would wait out the same outage
@@ -70,7 +70,7 @@ type chunk struct {
 	err error
 }
 
-func (ch *chunk) add(job Job, result *Result) (full bool) {
+func (ch *chunk) add(job Job, result *EnqueueResult) (full bool) {
 	ch.jobs, ch.results, ch.bytes = append(ch.jobs, job.stored()), append(ch.results, result), ch.bytes+len(job.Payload)
 	if !slices.Contains(ch.tenants, job.Tenant) {
 		ch.tenants = append(ch.tenants, job.Tenant)
@@ -78,8 +78,8 @@ func (ch *chunk) add(job Job, result *Result) (full bool) {
 	return len(ch.jobs) == chunkJobs || len(ch.tenants) == chunkTenants || ch.bytes >= chunkBytes
 }
 
-func (c *Client) enqueue(ctx context.Context, jobs []Job) []Result {
-	results, chunks := make([]Result, len(jobs)), map[string]*chunk{}
+func (c *Client) enqueue(ctx context.Context, jobs []Job) []EnqueueResult {
+	results, chunks := make([]EnqueueResult, len(jobs)), map[string]*chunk{}
 	for i, job := range jobs {
 		if results[i].Err = job.Validate(); results[i].Err != nil {
 			continue
@@ -106,14 +106,19 @@ func (c *Client) send(ctx context.Context, queue string, ch *chunk) {
 		})
 	}
 	for i, result := range ch.results {
-		if result.ID, result.Err = ch.jobs[i].ID, ch.err; ch.err == nil {
-			result.apply(verdicts[i], ch.jobs[i].Named)
+		result.ID, result.Err = ch.jobs[i].ID, ch.err
+	}
+	for i, verdict := range verdicts {
+		ch.results[i].apply(verdict, ch.jobs[i].Named)
+		if verdict.Unconfirmed != nil {
+			ch.results[i].Err = fmt.Errorf("queue %q: %w", queue, verdict.Unconfirmed)
+			ch.err = fmt.Errorf("queue %q: not sent, as too few replicas confirmed the jobs before it", queue)
 		}
 	}
 	ch.jobs, ch.results, ch.tenants, ch.bytes = ch.jobs[:0], ch.results[:0], ch.tenants[:0], 0
 }
 
-func (r *Result) apply(verdict store.Verdict, named bool) {
+func (r *EnqueueResult) apply(verdict store.Verdict, named bool) {
 	switch verdict.Reason {
 	case "":
 	case "repeat":

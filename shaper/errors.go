@@ -26,7 +26,8 @@ var (
 	ErrBatchNotFound = errors.New("no such batch")
 	// ErrJobState means that the job is in a state which the call does not apply to.
 	ErrJobState = errors.New("wrong job state")
-	// ErrRedisFull means that Redis has reached maxmemory and stored nothing.
+	// ErrRedisFull means that Redis has reached maxmemory, and this call stored
+	// nothing. An earlier call may have stored the same job.
 	ErrRedisFull = store.ErrFull
 	// ErrNotReplicated means that the job is stored, but fewer than [Config.Replicas]
 	// confirmed it. Enqueue it again with the same id until they do.
@@ -57,22 +58,6 @@ const (
 	RefusedBacklog Refusal = "backlog"
 	RefusedCost    Refusal = "cost"
 )
-
-// Scope tells the queue as a whole from one tenant.
-type Scope string
-
-// The two scopes.
-const (
-	ScopeQueue  Scope = "queue"
-	ScopeTenant Scope = "tenant"
-)
-
-func scopeOf(tenant bool) Scope {
-	if tenant {
-		return ScopeTenant
-	}
-	return ScopeQueue
-}
 
 func (e *RefusedError) Error() string {
 	if e.Reason == RefusedCost {

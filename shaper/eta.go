@@ -16,6 +16,13 @@ const rivalSample = 32
 // unknowable is a wait with no end in sight.
 const unknowable = -time.Second
 
+func ifKnown(wait time.Duration) *time.Duration {
+	if wait < 0 {
+		return nil
+	}
+	return &wait
+}
+
 // Load is jobs that have yet to be enqueued.
 type Load struct {
 	// Tenant is nil for jobs of many tenants, which only the queue's limits bound.
@@ -27,17 +34,21 @@ type Load struct {
 }
 
 // Estimate returns about how long it would be until the last job of a load
-// started, if it were enqueued now and a worker ran. It is negative during a pause
+// started, if it were enqueued now and a worker ran. It is nil during a pause
 // and while the circuit is open.
-func (c *Client) Estimate(ctx context.Context, queue string, load Load) (wait time.Duration, err error) {
+func (c *Client) Estimate(ctx context.Context, queue string, load Load) (*time.Duration, error) {
 	if err := cmp.Or(
 		decode.Under("priority", load.Priority.check()),
 		decode.Under("jobs", inRange(load.Jobs, maxCount)), decode.Under("cost", inRange(load.Cost, maxCount)),
 	); err != nil {
-		return 0, decode.Invalid(err)
+		return nil, decode.Invalid(err)
 	}
-	err = c.on(ctx, queue, func(q store.Queue) error {
+	wait := unknowable
+	err := c.on(ctx, queue, func(q store.Queue) error {
 		view, err := q.Inspect(ctx, store.Inspection{Tenant: load.Tenant, Rivals: rivalSample})
+		if err != nil {
+			return err
+		}
 		view.Slots = cmp.Or(view.Slots, defaultSlots)
 		all, rank := work{float64(max(1, load.Jobs)), float64(max(1, load.Jobs, load.Cost))}, load.Priority.rank()
 		ahead, last := all.times(1-1/all.jobs), all.cost/all.jobs
@@ -46,9 +57,9 @@ func (c *Client) Estimate(ctx context.Context, queue string, load Load) (wait ti
 		} else {
 			wait = estimate(view, view.Tenant, rank, laneAt(view.Tenant, rank).plus(ahead), last)
 		}
-		return err
+		return nil
 	})
-	return wait, err
+	return ifKnown(wait), err
 }
 
 // work is an amount of waiting jobs.

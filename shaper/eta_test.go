@@ -64,7 +64,7 @@ func TestTheETAIsCloseToTheRealStart(t *testing.T) {
 			r.run(300 * ms)
 			r.add(20, Job{Tenant: "c", Priority: High})
 			r.origin = r.now()
-			eta, tenant, queue := r.info("a150").ETA.Sub(r.now()), r.tenant("a").TimeToDrain, r.status().TimeToDrain
+			eta, tenant, queue := r.info("a150").ETA.Sub(r.now()), *r.tenant("a").TimeToDrain, *r.status().TimeToDrain
 
 			got := r.run(30 * Day)
 			own := got.of("a")

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -65,40 +64,6 @@ type Job struct {
 	Timeout time.Duration
 }
 
-// Priority orders jobs strictly: none starts while a higher one could.
-type Priority string
-
-// The three priorities.
-const (
-	High   Priority = "high"
-	Normal Priority = "normal"
-	Low    Priority = "low"
-)
-
-func (p Priority) check() error {
-	return oneOf(p, High, Normal, Low)
-}
-
-// rank is the priority's number in the scripts.
-func (p Priority) rank() int {
-	switch p {
-	case High:
-		return 1
-	case Low:
-		return 3
-	default:
-		return 2
-	}
-}
-
-// firstStopped reads p as an UpTo, where the zero value spares nothing.
-func (p Priority) firstStopped() int {
-	if p == "" {
-		return High.rank()
-	}
-	return p.rank()
-}
-
 // Validate reports the first thing in j that no queue would accept. The error
 // wraps [ErrInvalid].
 func (j Job) Validate() error {
@@ -122,7 +87,7 @@ func (j Job) checkSize() error {
 		return decode.Errorf("payload", "is %d bytes, want at most 1 MiB", len(j.Payload))
 	}
 	if j.Retries != nil && (*j.Retries < 0 || *j.Retries > maxCount) {
-		return decode.Errorf("retries", "is %d, want 0 or more", *j.Retries)
+		return decode.Errorf("retries", "is %d, want 0 to %d", *j.Retries, maxCount)
 	}
 	size := 0
 	for name, value := range j.Headers {
@@ -182,10 +147,4 @@ func (j Job) stored() store.NewJob {
 		job.ID = xid.New().String()
 	}
 	return job
-}
-
-// UnmarshalText accepts any letter case.
-func (p *Priority) UnmarshalText(text []byte) error {
-	*p = Priority(strings.ToLower(strings.TrimSpace(string(text))))
-	return p.check()
 }

@@ -83,6 +83,22 @@ const (
 	UnknownDead OnUnknown = "dead"
 )
 
+// Scope tells the queue as a whole from one tenant.
+type Scope string
+
+// The two scopes.
+const (
+	ScopeQueue  Scope = "queue"
+	ScopeTenant Scope = "tenant"
+)
+
+func scopeOf(tenant bool) Scope {
+	if tenant {
+		return ScopeTenant
+	}
+	return ScopeQueue
+}
+
 // Validate reports the first thing in p that cannot work, by its key. The error
 // wraps [ErrInvalid].
 func (p Policy) Validate() error {

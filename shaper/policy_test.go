@@ -133,7 +133,7 @@ func TestTenantLimitsAreLayeredAndKeepTheirUsage(t *testing.T) {
 	r.ok(r.SetTenant(ctx, "q", "a", own))
 	expect.Equal(t, "after the upgrade", len(r.run(ms)), 3)
 	expect.Equal(t, "tenant", r.tenant("a"), TenantInfo{Name: "a", Plan: "pro", Weight: 7, Policy: &own, Status: Status{
-		Counts: Counts{Waiting: 4}, TimeToDrain: unknowable,
+		Counts: Counts{Waiting: 4},
 		Limits: []Usage{{LimitQuota, "5/month fixed", 5, 5, 0, february}, {Kind: LimitConcurrency, Limit: "9", Size: 9, Remaining: 9}},
 	}})
 

@@ -26,14 +26,6 @@ func (c Counts) Unfinished() int {
 	return c.Scheduled + c.Waiting + c.Running
 }
 
-// Plus returns the sum of two counts.
-func (c Counts) Plus(other Counts) Counts {
-	return Counts{
-		c.Scheduled + other.Scheduled, c.Waiting + other.Waiting, c.Running + other.Running,
-		c.Done + other.Done, c.Dead + other.Dead, c.Expired + other.Expired, c.Cancelled + other.Cancelled,
-	}
-}
-
 // Status is the state of a queue or of one tenant.
 type Status struct {
 	Counts Counts
@@ -45,9 +37,9 @@ type Status struct {
 	// Limits has an entry for each rate, quota, concurrency and max_backlog in force.
 	Limits []Usage
 	// TimeToDrain estimates how long until the last waiting job starts. It is
-	// negative if that cannot be told: during a pause, while the circuit is open,
+	// nil if that cannot be told: during a pause, while the circuit is open,
 	// or while no worker runs.
-	TimeToDrain time.Duration
+	TimeToDrain *time.Duration
 }
 
 // EffectiveRate returns the cost per second allowed now, after any pause or hold.
@@ -118,7 +110,7 @@ func (c *Client) Resume(ctx context.Context, queue string) error {
 }
 
 func statusOf(scope store.Scope, now store.Millis, drain time.Duration) Status {
-	status := Status{Counts: Counts(scope.Counts), Paused: scope.Paused, Hold: holdOf(scope.Brake, now), TimeToDrain: drain}
+	status := Status{Counts: Counts(scope.Counts), Paused: scope.Paused, Hold: holdOf(scope.Brake, now), TimeToDrain: ifKnown(drain)}
 	add := func(kind LimitKind, name string, size, used int, resets store.Millis) {
 		if size > 0 {
 			status.Limits = append(status.Limits, Usage{kind, name, size, used, max(0, size-used), resets.Time()})

@@ -61,13 +61,19 @@ func newRig(t *testing.T, policy string) *rig {
 
 func rigOn(t *testing.T, rdb redis.UniversalClient, policy string) *rig {
 	t.Helper()
+	r := emptyRig(t, rdb)
+	r.ok(r.Declare(t.Context(), "q", parsePolicy(t, policy)))
+	return r
+}
+
+func emptyRig(t *testing.T, rdb redis.UniversalClient) *rig {
+	t.Helper()
 	r := &rig{T: t, rdb: rdb, prefix: redistest.Prefix(), horizon: 20 * ms}
 	var err error
 	r.Client, err = NewClient(rdb, Config{Prefix: r.prefix})
 	r.ok(err)
 	r.store.Clock, r.q = r.now, r.store.Queue("q")
 	r.startAt(time.Date(nextYear, 1, 15, 12, 0, 0, 0, time.UTC))
-	r.ok(r.Declare(t.Context(), "q", parsePolicy(t, policy)))
 	return r
 }
 

@@ -157,3 +157,11 @@ func TestPausing(t *testing.T) {
 	r.ok(r.ResumeTenant(ctx, "q", "a"))
 	expect.Equal(t, "none paused", r.run(time.Hour).ids(), "a")
 }
+
+func TestAHugeRoundTagStillComparesWithOthers(t *testing.T) {
+	r := newRig(t, `{}`)
+	r.add(2, Job{ID: "a", Tenant: "a", Cost: 100_000_000})
+	r.add(2, Job{ID: "b", Tenant: "b"})
+	r.claim(1)
+	expect.Equal(t, "order", r.startsOf(r.claim(3)).ids(), "b0 b1 a1")
+}

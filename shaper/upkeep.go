@@ -12,11 +12,10 @@ import (
 // Each task here has a goroutine of its own, so that none delays a claim.
 
 const (
-	// A worker counts as live for this long after a heartbeat.
-	attendance = 10 * time.Second
+	// A worker counts as live for this long after a heartbeat, which allows for one
+	// that times out.
+	attendance = 15 * time.Second
 	beatPause  = 3 * time.Second
-	// sweepPause gathers jobs that fall due close together into one sweep.
-	sweepPause = 5 * time.Millisecond
 	// grace is how long a handler has to return once its context has ended.
 	grace = time.Second
 )
@@ -61,42 +60,6 @@ func (d *dispatcher) heartbeat(ctx context.Context) {
 			_ = d.queue.Register(call) // in a Cluster the list is on another shard, which may have lost it
 		}
 		cancel()
-	}
-}
-
-func (d *dispatcher) sweep(ctx context.Context) {
-	sweeps := health{log: d.log, task: "sweep"}
-	next, seen := time.Now(), hindsight{}
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
-		select {
-		case <-d.stopped:
-			return
-		case due := <-d.due:
-			next = earlier(next, later(due, time.Now().Add(sweepPause)))
-		case <-timer.C:
-			call, cancel := context.WithTimeout(ctx, callTimeout)
-			swept, err := d.queue.Sweep(call, seen.aTickAgo(time.Now()))
-			cancel()
-			if sweeps.note(err); err == nil {
-				seen.note(reading{swept.Now, time.Now()})
-			}
-			pause := tick
-			if err == nil && !swept.Again.IsZero() {
-				if pause = min(tick, swept.Again.Sub(swept.Now)); pause > 0 {
-					pause = max(pause, sweepPause)
-				}
-			}
-			next = time.Now().Add(pause)
-			if swept.Lapsed > 0 {
-				d.log.Warn("took back jobs from a worker that stopped answering", "jobs", swept.Lapsed)
-			}
-			for range swept.Lapsed {
-				d.config.Observe(Event{Queue: d.name, Outcome: OutcomeCrashed})
-			}
-		}
-		timer.Reset(time.Until(next))
 	}
 }
 

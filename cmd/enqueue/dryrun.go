@@ -100,10 +100,10 @@ func (f *forecast) finish(ctx context.Context, target target) string {
 		wait, err := target.Estimate(ctx, s.queue, load)
 		if err != nil {
 			return "cannot tell when it would finish: " + err.Error()
-		} else if wait < 0 {
+		} else if wait == nil {
 			return "cannot tell when it would finish, since " + s.queue + " is paused or held"
 		}
-		longest = max(longest, wait)
+		longest = max(longest, *wait)
 	}
 	return fmt.Sprintf("it would finish in about %s, at %s", longest.Round(time.Second), time.Now().Add(longest).Format("2006-01-02 15:04 MST"))
 }

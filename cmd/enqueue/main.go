@@ -55,7 +55,7 @@ type flags struct {
 // target is a *shaper.Client, or an *api.Client.
 type target interface {
 	jobfile.Target
-	Estimate(ctx context.Context, queue string, load shaper.Load) (time.Duration, error)
+	Estimate(ctx context.Context, queue string, load shaper.Load) (*time.Duration, error)
 	Batch(ctx context.Context, queue, batch string) (shaper.BatchInfo, error)
 	CancelBatch(ctx context.Context, queue, batch string) error
 	DeadJobs(ctx context.Context, queue string, filter shaper.DeadFilter) iter.Seq2[shaper.JobInfo, error]

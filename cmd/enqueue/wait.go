@@ -47,7 +47,7 @@ func (a *app) count(ctx context.Context, batches map[jobfile.Batch]bool) (sum sh
 		if err != nil && !errors.Is(err, shaper.ErrBatchNotFound) { // its jobs were all known from elsewhere
 			return sum, err
 		}
-		sum = sum.Plus(info.Counts)
+		sum = cli.Sum(sum, info.Counts)
 	}
 	return sum, nil
 }

@@ -31,7 +31,7 @@ func (t tally) count(ctx context.Context) (shaper.Counts, error) {
 		if err != nil {
 			return sum, err
 		}
-		sum = sum.Plus(info.Counts)
+		sum = cli.Sum(sum, info.Counts)
 	}
 	return sum, nil
 }

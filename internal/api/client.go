@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,8 +91,8 @@ func (c *Client) DefaultType(ctx context.Context, queue string) (string, error) 
 }
 
 // EnqueueMany is shaper.Client's, but that only the results hold errors.
-func (c *Client) EnqueueMany(ctx context.Context, jobs []shaper.Job) ([]shaper.Result, error) {
-	results := make([]shaper.Result, 0, len(jobs))
+func (c *Client) EnqueueMany(ctx context.Context, jobs []shaper.Job) ([]shaper.EnqueueResult, error) {
+	results := make([]shaper.EnqueueResult, 0, len(jobs))
 	var err error
 	for len(results) < len(jobs) {
 		rest := jobs[len(results):]
@@ -103,7 +102,7 @@ func (c *Client) EnqueueMany(ctx context.Context, jobs []shaper.Job) ([]shaper.R
 			answers, err = c.bulk(ctx, rest[:n])
 		}
 		for i := range n {
-			result := shaper.Result{Err: err}
+			result := shaper.EnqueueResult{Err: err}
 			if err == nil {
 				result = answers.Results[i].result()
 			}
@@ -133,15 +132,15 @@ func (c *Client) bulk(ctx context.Context, jobs []shaper.Job) (answers verdicts,
 	return answers, err
 }
 
-func (v verdict) result() shaper.Result {
+func (v verdict) result() shaper.EnqueueResult {
 	if v.Problem != nil {
-		return shaper.Result{Err: v.Problem.cause()}
+		return shaper.EnqueueResult{Err: v.Problem.cause()}
 	}
-	return shaper.Result{Receipt: shaper.Receipt{ID: v.ID, Repeat: v.Status == http.StatusOK}}
+	return shaper.EnqueueResult{Receipt: shaper.Receipt{ID: v.ID, Repeat: v.Status == http.StatusOK}}
 }
 
 // Estimate is shaper.Client's.
-func (c *Client) Estimate(ctx context.Context, queue string, load shaper.Load) (time.Duration, error) {
+func (c *Client) Estimate(ctx context.Context, queue string, load shaper.Load) (*time.Duration, error) {
 	query := url.Values{"priority": {string(load.Priority)}, "jobs": {strconv.Itoa(load.Jobs)}, "cost": {strconv.Itoa(load.Cost)}}
 	if load.Tenant != nil && (*load.Tenant != "" || c.token == "") { // a token may stand for a tenant
 		query.Set("tenant", *load.Tenant)
@@ -151,8 +150,11 @@ func (c *Client) Estimate(ctx context.Context, queue string, load shaper.Load) (
 	return duration(body.Seconds), err
 }
 
-func duration(seconds *float64) time.Duration {
-	return time.Duration(*cmp.Or(seconds, new(-1.0)) * float64(time.Second))
+func duration(seconds *float64) *time.Duration {
+	if seconds == nil {
+		return nil
+	}
+	return new(time.Duration(*seconds * float64(time.Second)))
 }
 
 // Batch is shaper.Client's.

@@ -81,7 +81,7 @@ func (s *server) enqueue(ctx context.Context, caller Token, queue string, bodies
 	var admitted []*verdict
 	for i, body := range bodies {
 		if job, err := door.admit(ctx, body); err != nil {
-			results[i] = s.verdictOf(caller, shaper.Result{Err: err})
+			results[i] = s.verdictOf(caller, shaper.EnqueueResult{Err: err})
 		} else {
 			jobs, admitted = append(jobs, job), append(admitted, &results[i])
 		}
@@ -96,7 +96,7 @@ func (s *server) enqueue(ctx context.Context, caller Token, queue string, bodies
 	return results, nil
 }
 
-func (s *server) verdictOf(caller Token, result shaper.Result) verdict {
+func (s *server) verdictOf(caller Token, result shaper.EnqueueResult) verdict {
 	switch {
 	case result.Err != nil:
 		p := s.explain(caller, result.Err)

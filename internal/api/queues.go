@@ -44,8 +44,8 @@ func statusOf(s shaper.Status) Status {
 	return status
 }
 
-func seconds(d time.Duration) *float64 {
-	if d < 0 {
+func seconds(d *time.Duration) *float64 {
+	if d == nil {
 		return nil
 	}
 	return new(d.Round(time.Millisecond).Seconds())

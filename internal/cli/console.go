@@ -88,6 +88,14 @@ func (c *Console) clear() {
 	}
 }
 
+// Sum adds two counts.
+func Sum(a, b shaper.Counts) shaper.Counts {
+	return shaper.Counts{
+		Scheduled: a.Scheduled + b.Scheduled, Waiting: a.Waiting + b.Waiting, Running: a.Running + b.Running,
+		Done: a.Done + b.Done, Dead: a.Dead + b.Dead, Expired: a.Expired + b.Expired, Cancelled: a.Cancelled + b.Cancelled,
+	}
+}
+
 // Describe gives counts in words: "20 done, 1 dead".
 func Describe(counts shaper.Counts) string {
 	words := []string{fmt.Sprintf("%d done", counts.Done)}

@@ -1,9 +1,9 @@
 package config
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -118,16 +118,26 @@ func TestAMistakeIsNamedByFileLineAndKey(t *testing.T) {
 	}
 }
 
-func TestEveryConfigInDeployLoads(t *testing.T) {
+func TestEveryConfigInDeployAndInTheRecipesLoads(t *testing.T) {
 	t.Parallel()
-	paths, err := filepath.Glob("../../deploy/*.yaml")
-	expect.OK(t, err)
-	expect.Equal(t, "found any", len(paths) > 0, true)
-	for _, path := range paths {
-		data, err := os.ReadFile(path)
+	load := func(path, text string) {
+		_, err := Parse(path, []byte(text), func(string) (string, bool) { return rand.Text(), true })
 		expect.OK(t, err)
-		_, err = Parse(path, data, func(string) (string, bool) { return "0123456789abcdef0123", true })
+	}
+	read := func(path string) string {
+		data, err := os.ReadFile("../../" + path)
 		expect.OK(t, err)
+		return string(data)
+	}
+	for _, path := range []string{"deploy/demo.yaml", "deploy/spillway.yaml", "deploy/compose/spillway.yaml"} {
+		load(path, read(path))
+	}
+	_, configMap, _ := strings.Cut(read("deploy/kubernetes.yaml"), "spillway.yaml: |\n")
+	load("the ConfigMap", strings.Split(configMap, "---")[0])
+	recipes := strings.Split(read("docs/recipes.md"), "```yaml\n")[1:]
+	expect.Equal(t, "recipes", len(recipes), 5)
+	for i, recipe := range recipes {
+		load(fmt.Sprint("recipe ", i+1), strings.Split(recipe, "```")[0])
 	}
 }
 

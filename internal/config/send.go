@@ -47,7 +47,7 @@ func (s Send) chosen(env Env, rate shaper.Rate) []choice {
 		{"aliyun", jobs.TypeSMS, s.Aliyun != nil, func() (Sender, error) { return aliyun.New(*s.Aliyun) }},
 		{"smtp", jobs.TypeEmail, s.SMTP != nil, func() (Sender, error) { return smtp.New(*s.SMTP) }},
 		{"asynq", "", s.Asynq != nil, func() (Sender, error) { return s.Asynq.open(env, rate) }},
-		{"log", "log", s.Log != nil, func() (Sender, error) { return logSender{logsend.New(env.Log)}, nil }},
+		{"log", "log", s.Log != nil, func() (Sender, error) { return logSender{logsend.New(logsend.Config{Logger: env.Log})}, nil }},
 	}, func(c choice) bool { return !c.chosen })
 }
 

@@ -76,7 +76,7 @@ func (l *Loader) send(ctx context.Context, chunk []Row, summary *Summary) (fatal
 	}
 	results, _ := l.Target.EnqueueMany(ctx, jobs) // each result has its own error
 	for _, r := range chunk {
-		var result shaper.Result
+		var result shaper.EnqueueResult
 		if result.Err = r.Err; r.Err == nil {
 			result, results = results[0], results[1:]
 			if err := outage(result.Err); err != nil {

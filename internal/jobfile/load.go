@@ -24,7 +24,7 @@ const (
 // Target is where jobs go: a *shaper.Client, or a worker's API.
 type Target interface {
 	DefaultType(ctx context.Context, queue string) (string, error)
-	EnqueueMany(ctx context.Context, jobs []shaper.Job) ([]shaper.Result, error)
+	EnqueueMany(ctx context.Context, jobs []shaper.Job) ([]shaper.EnqueueResult, error)
 }
 
 // Options says how to read a file.

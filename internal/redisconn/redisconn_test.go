@@ -98,7 +98,7 @@ func TestTheDocumentedACLUserCanDoTheWork(t *testing.T) {
 		rdb := redistest.Connect(t, "redis://spillway:PASSWORD@"+server.Addr())
 		client, err := shaper.NewClient(rdb, shaper.Config{})
 		expect.OK(t, err)
-		job := sendtest.RunOn(t, client, logsend.New(slog.New(slog.DiscardHandler)), shaper.Job{Type: "t", Batch: "b", TTL: time.Hour}, 1)
+		job := sendtest.RunOn(t, client, logsend.New(logsend.Config{Logger: slog.New(slog.DiscardHandler)}), shaper.Job{Type: "t", Batch: "b", TTL: time.Hour}, 1)
 		expect.Equal(t, "state", job.State, shaper.Done)
 	}
 }

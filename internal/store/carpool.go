@@ -9,6 +9,7 @@ import (
 const (
 	// A few calls at once keep a distant Redis from adding a wait to each.
 	carpoolTrips = 3
+	carpoolSeats = Steps / 2
 	carpoolBytes = 2 << 20
 	// tripTimeout bounds a shared call, which no one caller's context may end.
 	tripTimeout = 10 * time.Second
@@ -75,7 +76,7 @@ func (c *carpool[In, Out]) board(name string) (riders []*rider[In, Out]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.routes[name]
-	for bytes := 0; len(r.waiting) > 0 && len(riders) < Steps && bytes < carpoolBytes; r.waiting = r.waiting[1:] {
+	for bytes := 0; len(r.waiting) > 0 && len(riders) < carpoolSeats && bytes < carpoolBytes; r.waiting = r.waiting[1:] {
 		if next := r.waiting[0]; next.gone() == nil {
 			riders, bytes = append(riders, next), bytes+next.bytes
 		}

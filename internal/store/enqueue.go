@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -62,6 +63,8 @@ type Verdict struct {
 	Tenant     bool    `json:"tenant"`
 	Limit      string  `json:"limit"`
 	RetryAfter float64 `json:"retry_after"`
+	// Unconfirmed is ErrNotReplicated for a job that too few replicas have.
+	Unconfirmed error `json:"-"`
 }
 
 // Enqueue stores jobs in one round trip, and returns a verdict for each. A single
@@ -77,7 +80,10 @@ func (q Queue) Enqueue(ctx context.Context, jobs []NewJob) (_ []Verdict, err err
 		return q.enqueue(ctx, encoded)
 	}
 	verdict, err := q.enqueues.ride(ctx, q.name, encoded[0], bytes, q.enqueue)
-	return []Verdict{verdict}, err
+	if err != nil {
+		return nil, err
+	}
+	return []Verdict{verdict}, nil
 }
 
 func (q Queue) enqueue(ctx context.Context, jobs []jobArgs) ([]Verdict, error) {
@@ -92,12 +98,22 @@ func (q Queue) enqueue(ctx context.Context, jobs []jobArgs) ([]Verdict, error) {
 	if request.Replicated {
 		run = q.runReplicated
 	}
-	reply := read(run(ctx, enqueueScript, request, args...))
+	raw, err := run(ctx, enqueueScript, request, args...)
+	var unconfirmed error
+	if errors.Is(err, ErrNotReplicated) {
+		unconfirmed, err = err, nil
+	}
+	reply := read(raw, err)
 	verdicts := make([]Verdict, len(jobs))
 	for i := range verdicts {
-		reply.json(&verdicts[i])
+		if reply.json(&verdicts[i]); verdicts[i].Reason == "" || verdicts[i].Reason == "repeat" {
+			verdicts[i].Unconfirmed = unconfirmed
+		}
 	}
-	return verdicts, *reply.err
+	if *reply.err != nil {
+		return nil, *reply.err
+	}
+	return verdicts, nil
 }
 
 // runReplicated is run, and then WAIT on the same connection. Watch is how go-redis

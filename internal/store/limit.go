@@ -31,7 +31,11 @@ type Limited struct {
 // is a LimitRule as JSON.
 func (s *Store) Limit(ctx context.Context, meter, rule string, amount int, patience time.Duration) (Limited, error) {
 	call := limitCall{[]string{s.prefix + ":limit:" + meter}, []any{s.now(), rule, amount, patience.Milliseconds()}}
-	answer, err := s.limits.ride(ctx, "", call, 0, s.limitEach)
+	route := meter // so that one shard that hangs holds up no key of another
+	if _, single := s.rdb.(*redis.Client); single {
+		route = ""
+	}
+	answer, err := s.limits.ride(ctx, route, call, 0, s.limitEach)
 	if err != nil {
 		return Limited{}, err
 	}
@@ -45,7 +49,6 @@ type limitCall struct {
 	args []any
 }
 
-// limitEach uses a pipeline, since in a Cluster each meter has its own shard.
 func (s *Store) limitEach(ctx context.Context, calls []limitCall) ([]*redis.Cmd, error) {
 	return await(ctx, func() ([]*redis.Cmd, error) {
 		pipeline, answers := s.rdb.Pipeline(), make([]*redis.Cmd, len(calls))

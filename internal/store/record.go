@@ -9,7 +9,7 @@ import (
 )
 
 // Record is a job's state, stored under job:<id> as lua/includes/codec.lua says.
-// Fields are only ever added.
+// Fields are only ever added, and only to its JSON.
 type Record struct {
 	ID, State, Type, Tenant, Priority string `json:"-"`
 
@@ -34,7 +34,7 @@ var errRecord = errors.New("stored job record is malformed")
 func (r *Record) decode(id, stored string) (err error) {
 	parts := strings.SplitN(stored, "\xff", 4)
 	head := strings.Split(parts[0], " ")
-	if len(parts) < 4 || len(head) < 14 {
+	if len(parts) < 4 || len(head) != 14 {
 		return errRecord
 	}
 	number := func(i int) int64 {

@@ -18,7 +18,7 @@ import (
 	"github.com/spillway-queue/spillway/lua"
 )
 
-// Steps is the most jobs that one script call should be given.
+// Steps is the most jobs for one script call. Enqueueing is cheaper, and takes twice that.
 const Steps = 128
 
 var (

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hibiken/asynq"
 
+	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/internal/httpsend"
 	"github.com/spillway-queue/spillway/jobs"
 	"github.com/spillway-queue/spillway/shaper"
@@ -48,11 +49,11 @@ type Sender struct {
 // New checks config and returns a sender.
 func New(config Config) (*Sender, error) {
 	if config.AccessKeyID == "" || config.AccessKeySecret == "" || config.SignName == "" {
-		return nil, errors.New("want access_key_id, access_key_secret and sign_name")
+		return nil, decode.Invalid(errors.New("want access_key_id, access_key_secret and sign_name"))
 	}
 	base, err := httpsend.BaseURL(cmp.Or(config.BaseURL, "https://dysmsapi.aliyuncs.com"))
 	if err != nil {
-		return nil, err
+		return nil, decode.Invalid(err)
 	}
 	base.Path = cmp.Or(base.Path, "/")
 	return &Sender{config: config, base: base, client: httpsend.New(nil)}, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/hibiken/asynq"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/shaper"
 )
 
@@ -48,7 +49,7 @@ type Sender struct {
 // caller owns and closes.
 func NewSender(rdb redis.UniversalClient, config SenderConfig) (*Sender, error) {
 	if rdb == nil || strings.TrimSpace(config.Queue) == "" || config.MaxPending < 0 {
-		return nil, errors.New("want a Redis, a queue, and no max_pending below 0")
+		return nil, decode.Invalid(errors.New("want a Redis, a queue, and no max_pending below 0"))
 	}
 	config.MaxPending = cmp.Or(config.MaxPending, 100)
 	return &Sender{config: config, client: asynq.NewClientFromRedisClient(rdb), inspector: asynq.NewInspectorFromRedisClient(rdb)}, nil

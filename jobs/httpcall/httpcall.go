@@ -58,9 +58,9 @@ func New(config Config) (s *Sender, err error) {
 	s = &Sender{config: config}
 	switch {
 	case (config.BaseURL == "") == (len(config.AllowHosts) == 0):
-		return nil, errors.New("want one of base_url and allow_hosts")
+		return nil, decode.Invalid(errors.New("want one of base_url and allow_hosts"))
 	case config.MaxResult < 0 || config.MaxResult > maxResult:
-		return nil, decode.Errorf("max_result", "is %d, want 1 to %d", config.MaxResult, maxResult)
+		return nil, decode.Invalid(decode.Errorf("max_result", "is %d, want 1 to %d", config.MaxResult, maxResult))
 	case config.BaseURL != "":
 		s.client = httpsend.New(nil)
 		s.base, err = httpsend.BaseURL(config.BaseURL)
@@ -70,16 +70,16 @@ func New(config Config) (s *Sender, err error) {
 		s.client = httpsend.New(g.control)
 	}
 	if err != nil {
-		return nil, err
+		return nil, decode.Invalid(err)
 	}
 	for name, value := range config.Headers {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, decode.Errorf("headers."+name, "holds a line break, or another character that a header cannot")
+			return nil, decode.Invalid(decode.Errorf("headers."+name, "holds a line break, or another character that a header cannot"))
 		}
 	}
 	if config.SigningSecret != "" {
 		if s.signer, err = webhooks.NewWebhook(config.SigningSecret); err != nil {
-			return nil, decode.Errorf("signing_secret", "want whsec_ and a key in base64")
+			return nil, decode.Invalid(decode.Errorf("signing_secret", "want whsec_ and a key in base64"))
 		}
 	}
 	return s, nil

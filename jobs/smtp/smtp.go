@@ -61,12 +61,12 @@ type Sender struct {
 func New(config Config) (*Sender, error) {
 	from, err := netmail.ParseAddress(config.From)
 	if err != nil {
-		return nil, decode.Errorf("from", "is %q, want an e-mail address", config.From)
+		return nil, decode.Invalid(decode.Errorf("from", "is %q, want an e-mail address", config.From))
 	}
 	config.AllowFrom = append(slices.Clone(config.AllowFrom), from.Address)
 	pool, err := newPool(config, domainOf(from.Address))
 	if err != nil {
-		return nil, err
+		return nil, decode.Invalid(err)
 	}
 	return &Sender{config: config, pool: pool}, nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hibiken/asynq"
 
+	"github.com/spillway-queue/spillway/internal/decode"
 	"github.com/spillway-queue/spillway/internal/httpsend"
 	"github.com/spillway-queue/spillway/jobs"
 	"github.com/spillway-queue/spillway/shaper"
@@ -54,11 +55,11 @@ type Sender struct {
 // New checks config and returns a sender.
 func New(config Config) (*Sender, error) {
 	if config.AccountSID == "" || config.AuthToken == "" || config.From+config.MessagingServiceSID == "" {
-		return nil, errors.New("want account_sid, auth_token, and from or messaging_service_sid")
+		return nil, decode.Invalid(errors.New("want account_sid, auth_token, and from or messaging_service_sid"))
 	}
 	base, err := httpsend.BaseURL(cmp.Or(config.BaseURL, "https://api.twilio.com"))
 	if err != nil {
-		return nil, err
+		return nil, decode.Invalid(err)
 	}
 	endpoint := base.JoinPath("2010-04-01/Accounts", url.PathEscape(config.AccountSID), "Messages.json")
 	return &Sender{config: config, endpoint: endpoint.String(), client: httpsend.New(nil)}, nil

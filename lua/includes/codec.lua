@@ -16,14 +16,10 @@ local function unless_zero(digits, unit)
   return digits ~= "0" and digits / unit or nil
 end
 
--- Adds to a table the fields of a JSON object, which is "" if there are none.
-function codec.with(fields, json)
-  if json ~= "" then
-    for name, value in pairs(cjson.decode(json)) do
-      fields[name] = value
-    end
+function codec.merge(job, fields)
+  for name, value in pairs(fields) do
+    job[name] = value
   end
-  return fields
 end
 
 function codec.decode(id, text)
@@ -35,19 +31,24 @@ function codec.decode(id, text)
     place = unless_zero(place, 1), slot = unless_zero(slot, 1000), ended = unless_zero(ended, 1),
     lease = lease ~= "" and lease or nil, slack = slack / 1000, terms = terms + 0,
   }
-  return codec.with(job, rest)
+  if rest ~= "" then
+    job.rest = cjson.decode(rest)
+    codec.merge(job, job.rest)
+  end
+  return job
 end
 
+-- Keeps what it does not know, which a later release may have added.
 local function rest_of(job)
-  if job.batch or job.due or job.expires or job.retries or job.kib or job.result or job.history
-    or job.failures or job.crashes or job.excused or job.probes or job.spared then
-    return cjson.encode({
-      batch = job.batch, due = job.due, expires = job.expires, retries = job.retries, kib = job.kib, result = job.result,
-      history = job.history, failures = job.failures, crashes = job.crashes, excused = job.excused, probes = job.probes,
-      spared = job.spared,
-    })
+  if not (job.rest or job.batch or job.due or job.expires or job.retries or job.kib or job.result or job.history
+    or job.failures or job.crashes or job.excused or job.probes or job.spared) then
+    return ""
   end
-  return ""
+  local rest = job.rest or {}
+  rest.batch, rest.due, rest.expires, rest.retries, rest.kib = job.batch, job.due, job.expires, job.retries, job.kib
+  rest.result, rest.history, rest.failures, rest.crashes = job.result, job.history, job.failures, job.crashes
+  rest.excused, rest.probes, rest.spared = job.excused, job.probes, job.spared
+  return next(rest) and cjson.encode(rest) or ""
 end
 
 function codec.encode(job)

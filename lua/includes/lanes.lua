@@ -2,7 +2,7 @@
 -- cancelled or expires leaves its entry behind, to be dropped at the head; the
 -- sequence number keeps such an entry from running a reused id.
 --@include records
-local lanes = { open = {}, order = {}, reorder_steps = 2 * STEPS }
+local lanes = { open = {}, order = {}, reorder_steps = 2 * STEPS, ahead_steps = 2 * STEPS }
 
 local function lane_key(tenant, priority)
   return prefix .. "lane:" .. priority .. ":" .. tenant.name
@@ -48,8 +48,9 @@ function lanes.peek(tenant, priority)
   local read = #list.ids
   if list.taken == read then
     local ids, stride = {}, lanes.stride or 1
-    local last = read == 0 and stride - 1 or read + max(0, min(31, read - stride))
-    for i, entry in ipairs(redis.call("LRANGE", list.key, int(read), int(last))) do
+    local ahead = min(lanes.ahead_steps, read == 0 and stride - 1 or max(0, min(31, read - stride)))
+    lanes.ahead_steps = lanes.ahead_steps - ahead
+    for i, entry in ipairs(redis.call("LRANGE", list.key, int(read), int(read + ahead))) do
       local seq, id = string.match(entry, "^(%d+):(.*)$")
       list.seqs[read + i], list.ids[read + i], ids[i] = tonumber(seq), id, id
     end

@@ -37,7 +37,7 @@ local function read_page(view)
   local size = min(32, max(4, read))
   local page = redis.call("ZRANGE", prefix .. view.set, int(read), int(read + size - 1), "WITHSCORES")
   for i = 1, #page, 2 do
-    append(view.stored, page[i], tonumber(page[i + 1]))
+    append(view.stored, page[i], page[i + 1] + 0) -- the embedded store's tonumber cannot read 1e+8
     names[#names + 1] = page[i]
   end
   view.ended = #names < size

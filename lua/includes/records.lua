@@ -50,7 +50,7 @@ end
 
 function records.save()
   local retention, named_retention = int(queue.rules.retention or 600000), int(queue.rules.retention or 86400000)
-  local kept, dropped, added, removed, recent, longest = {}, {}, {}, {}, {}, retention
+  local kept, dropped, added, removed, recent = {}, {}, {}, {}, {}
   for _, job in ipairs(records.changed) do
     local id, state, was = job.id, job.state, records.was[job]
     if INDEXED_BY[was] and was ~= state then
@@ -73,7 +73,6 @@ function records.save()
       redis.call("SET", key, text, "PX", job.named and named_retention or retention)
       dropped[#dropped + 1] = body_key(job)
       append_to(recent, state, id)
-      longest = job.named and named_retention or longest
     else
       append(kept, key, text)
     end
@@ -91,7 +90,7 @@ function records.save()
     if call_with("LPUSH", prefix .. state, ids) > RECENT then
       redis.call("LTRIM", prefix .. state, "0", int(RECENT - 1))
     end
-    redis.call("PEXPIRE", prefix .. state, longest)
+    redis.call("PEXPIRE", prefix .. state, named_retention)
   end
   records.changed, records.was = {}, {}
 end

@@ -64,7 +64,7 @@ func collectQueue(out chan<- prometheus.Metric, q shaper.QueueInfo) {
 	for _, kind := range []shaper.HoldKind{shaper.HoldThrottled, shaper.HoldBroken, shaper.HoldFailing, shaper.HoldWarmUp} {
 		gauge(hold, number(q.Hold != nil && q.Hold.Kind == kind), string(kind))
 	}
-	if q.TimeToDrain >= 0 {
+	if q.TimeToDrain != nil {
 		gauge(drain, q.TimeToDrain.Seconds())
 	}
 	if q.PerSecond > 0 {
