@@ -27,7 +27,7 @@ local function grant(job, slot)
   transition(job, "running")
   turns.take(tenant, job)
   job.lease, job.deadline, job.slack, job.terms = lease, ceil(slot + request.lease), slack, terms_of(tenant)
-  job.slot, job.attempts, state.started = slot, job.attempts + 1, state.started + job.cost
+  job.slot, job.attempts = slot, job.attempts + 1
   state.slot, state.slot_frac = split(slot)
   granted[#granted + 1] = job.id
   timed = timed or limits.timed(tenant)

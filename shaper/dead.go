@@ -75,14 +75,18 @@ func (c *Client) amendDead(ctx context.Context, queue string, filter DeadFilter,
 	return n, err
 }
 
-// walkDead visits the selected jobs a piece at a time. It stops at those that died
-// after it began, or a job that is retried and dies again would keep it going.
-func (c *Client) walkDead(ctx context.Context, queue string, filter DeadFilter, removes bool, visit func(store.Queue, []store.Record) (more bool, err error)) error {
+func (c *Client) onDead(ctx context.Context, queue string, filter DeadFilter, call func(store.Queue) error) error {
 	outcomes := []Outcome{OutcomeFailed, OutcomePermanent, OutcomeDeferred, OutcomeThrottled, OutcomeBroken, OutcomeInterrupted, OutcomeCrashed}
 	if err := oneOf(filter.Outcome, outcomes...); err != nil {
 		return decode.Invalid(decode.Under("outcome", err))
 	}
-	return c.on(ctx, queue, func(q store.Queue) error {
+	return c.on(ctx, queue, call)
+}
+
+// walkDead visits the selected jobs a piece at a time. It stops at those that died
+// after it began, or a job that is retried and dies again would keep it going.
+func (c *Client) walkDead(ctx context.Context, queue string, filter DeadFilter, removes bool, visit func(store.Queue, []store.Record) (more bool, err error)) error {
+	return c.onDead(ctx, queue, filter, func(q store.Queue) error {
 		view, err := q.Inspect(ctx, store.Inspection{})
 		from, to := store.At(filter.Since), min(view.Now, cmp.Or(store.At(filter.Until), view.Now))
 		for skip, more := 0, true; more && err == nil; {

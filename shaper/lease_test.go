@@ -178,3 +178,13 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestStartedCountsWhatRanAndNotWhatWasHandedBack(t *testing.T) {
+	r := newRig(t, `{}`)
+	r.add(3, Job{Cost: 10})
+	jobs := r.claim(3)
+	corrected := report(jobs[2], OutcomeDone)
+	corrected.Cost = new(3)
+	r.settle(report(jobs[0], OutcomeReturned), report(jobs[1], OutcomeFailed), corrected)
+	expect.Equal(t, "started", r.status().Started, 13)
+}

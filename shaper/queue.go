@@ -80,7 +80,8 @@ type QueueInfo struct {
 	HeldTenants int
 	// OldestWait is about how long the longest-waiting job has waited.
 	OldestWait time.Duration
-	// Started is the lifetime total of cost granted. Its slope is the actual rate.
+	// Started is the lifetime cost of attempts, each counted when it ends. Its slope
+	// is the actual rate.
 	Started int
 }
 

@@ -77,7 +77,7 @@ var (
 		expect.OK(s, s.topology.Nodes[1].AwaitReplica())
 	}}
 	fillRedis = fault{name: "Redis full", run: func(s *storm, _ int) {
-		expect.Eventually(s, "a backlog", time.Minute, func() bool { return s.counts().Waiting > 2*s.rate })
+		s.awaitBacklog()
 		master, refused := s.topology.Masters(queueKey)[0], s.refusedFull.Load()
 		expect.OK(s, master.Do("CONFIG", "SET", "maxmemory", 1).Err())
 		s.awaitArrivals(s, s.count()+s.rate)
@@ -85,6 +85,7 @@ var (
 		expect.OK(s, master.Do("CONFIG", "SET", "maxmemory", 0).Err())
 	}}
 	failOver = fault{name: "failover", rewinds: true, run: func(s *storm, _ int) {
+		s.awaitBacklog()
 		master := s.topology.Masters(queueKey)[0]
 		master.Kill()
 		time.Sleep(time.Second)

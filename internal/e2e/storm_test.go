@@ -132,6 +132,14 @@ func (s *storm) blow(faults ...fault) {
 	s.audit()
 }
 
+// awaitBacklog comes before a fault that stops the producer.
+func (s *storm) awaitBacklog() {
+	expect.Eventually(s, "a backlog", time.Minute, func() bool {
+		info, err := s.client.Queue(s.Context(), "q")
+		return err == nil && info.Counts.Waiting > 2*s.rate
+	})
+}
+
 // produce tops up the backlog. It sends jobs again until they are acknowledged, and
 // never after.
 func (s *storm) produce(client *shaper.Client) {
@@ -140,7 +148,7 @@ func (s *storm) produce(client *shaper.Client) {
 		time.Sleep(10 * time.Millisecond)
 		return
 	}
-	batch := make([]shaper.Job, 20)
+	batch := make([]shaper.Job, s.rate/2)
 	for i := range batch {
 		id := first + i
 		query := "takes=20ms"
@@ -192,8 +200,9 @@ func (s *storm) audit() {
 	s.logFaults(got)
 }
 
-// blame finds the fault at which a job that came again was in flight.
+// blame finds the nearest fault at which a job that came again was in flight.
 func (s *storm) blame(early arrival) {
+	blamed, nearest := -1, margin
 	for i, strike := range s.struck {
 		most := stormWorkers * stormSlots
 		switch {
@@ -204,12 +213,15 @@ func (s *storm) blame(early arrival) {
 		case strike.ofWorker:
 			most = 0
 		}
-		if early.at.After(strike.from.Add(-margin)) && early.at.Before(strike.to.Add(margin)) && strike.doubled < most {
-			s.struck[i].doubled++
-			return
+		if distance := max(strike.from.Sub(early.at), early.at.Sub(strike.to)); distance < nearest && strike.doubled < most {
+			blamed, nearest = i, distance
 		}
 	}
-	s.Errorf("job %s came twice, and no fault explains it: %+v", early.id, early)
+	if blamed < 0 {
+		s.Errorf("job %s came twice, and no fault explains it: %+v", early.id, early)
+		return
+	}
+	s.struck[blamed].doubled++
 }
 
 // checkRate allows for the slack, and for every job in flight arriving at once,

@@ -76,9 +76,6 @@ type Summary struct {
 	Batches map[Batch]bool
 }
 
-// ErrUnchecked means that nothing was enqueued, because the file has problems.
-var ErrUnchecked = errors.New("nothing was enqueued; mend them, or give --skip-invalid to enqueue the rest")
-
 // Load enqueues the jobs in a file. Its error is nil if the whole file was dealt
 // with, even if the summary counts jobs that failed.
 func (l *Loader) Load(ctx context.Context, file io.Reader) (Summary, error) {
@@ -91,15 +88,18 @@ func (l *Loader) Load(ctx context.Context, file io.Reader) (Summary, error) {
 	}
 	defer cleanup()
 	var checked Summary
+	advice := "start a worker that has the queue, or name another"
 	err = l.Read(ctx, "checking", seeker, func(r Row) bool {
 		if checked.Rows++; r.Err != nil {
-			checked.Failed++
+			if checked.Failed++; !errors.Is(r.Err, shaper.ErrUnknownQueue) {
+				advice = "mend them, or give --skip-invalid to enqueue the rest"
+			}
 			l.Problem(r)
 		}
 		return true
 	})
 	if err == nil && checked.Failed > 0 {
-		err = fmt.Errorf("%d of %d jobs are not valid, so %w", checked.Failed, checked.Rows, ErrUnchecked)
+		err = fmt.Errorf("%d of %d jobs are not valid, so nothing was enqueued; %s", checked.Failed, checked.Rows, advice)
 	}
 	if err == nil {
 		_, err = seeker.Seek(0, io.SeekStart)

@@ -40,6 +40,7 @@ function settle.apply(job, report)
     job.attempts, job.slot = job.attempts - 1, nil
     return transition(job, "waiting")
   end
+  queue.state.started = queue.state.started + (report.cost or job.cost) -- only now is it known to have started
   if report.cost and report.cost ~= job.cost then
     correct(job, report.cost - job.cost, 0)
   end

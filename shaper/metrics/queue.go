@@ -11,7 +11,7 @@ var (
 
 	jobs       = queueDesc("jobs", "Jobs now in each state.", "state")
 	finished   = queueDesc("finished_total", "Jobs that have ended done, expired or cancelled.", "state")
-	started    = queueDesc("started_cost_total", "Cost that has been given a slot.")
+	started    = queueDesc("started_cost_total", "Cost of attempts, each counted when it ends.")
 	oldest     = queueDesc("oldest_wait_seconds", "About how long the longest-waiting job has waited.")
 	drain      = queueDesc("drain_seconds", "Estimated time until the last waiting job starts. Absent when it cannot be told.")
 	configured = queueDesc("configured_rate", "The policy's rate, in cost per second. Absent with no limit.")
