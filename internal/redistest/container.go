@@ -3,6 +3,7 @@ package redistest
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"runtime"
@@ -23,22 +24,34 @@ func image() string {
 	return cmp.Or(os.Getenv("SPILLWAY_TEST_IMAGE"), "redis:7.4")
 }
 
+// stayLocal has published ports dialled on loopback. Left to guess, testcontainers
+// may take the network's router for the Docker host.
+func stayLocal() error {
+	const name = "TESTCONTAINERS_HOST_OVERRIDE"
+	return os.Setenv(name, cmp.Or(os.Getenv(name), "127.0.0.1"))
+}
+
 func startContainer() (b *backend, err error) {
 	defer func() {
 		if value := recover(); value != nil { // testcontainers panics when it finds no Docker
 			err = fmt.Errorf("no Docker: %v", value)
 		}
 	}()
+	if err := stayLocal(); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), pullTimeout)
 	defer cancel()
+	password := rand.Text() // the port is open to the network, and no other Redis will accept this
 	c, err := testcontainers.Run(ctx, image(),
-		testcontainers.WithCmd("redis-server", "--save", "", "--protected-mode", "no"),
+		testcontainers.WithCmd("redis-server", "--save", "", "--requirepass", password),
 		testcontainers.WithExposedPorts("6379/tcp"),
-		testcontainers.WithWaitStrategy(wait.ForLog("Ready to accept connections")),
+		testcontainers.WithWaitStrategy(wait.ForLog("Ready to accept connections"), wait.ForListeningPort("6379/tcp").SkipInternalCheck()),
 	)
 	b = &backend{stop: func() { _ = testcontainers.TerminateContainer(c, testcontainers.StopTimeout(0)) }}
 	if err == nil {
-		b.url, err = c.PortEndpoint(ctx, "6379/tcp", "redis")
+		b.url, err = c.PortEndpoint(ctx, "6379/tcp", "")
+		b.url = "redis://:" + password + "@" + b.url
 	}
 	if err != nil {
 		b.stop()
@@ -59,6 +72,9 @@ func newNetwork(tb testing.TB) func(args ...string) Server {
 	tb.Helper()
 	if runtime.GOOS != "linux" || (choice() == "" && Embedded(tb)) {
 		tb.Skipf("%s needs redis-server, or Docker on Linux", tb.Name())
+	}
+	if err := stayLocal(); err != nil {
+		tb.Fatal(err)
 	}
 	site, err := network.New(tb.Context())
 	if err != nil {
