@@ -9,7 +9,7 @@ PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 export GOBIN := $(CURDIR)/bin
 export PATH := $(GOBIN):$(PATH)
 
-.PHONY: build test race lint fmt fuzz bench figures faults stack api record-api vuln release tools check
+.PHONY: build test race lint tidy fmt fuzz bench figures faults stack api record-api vuln release tools check
 
 build: ## Build both commands into bin/
 	go install ./cmd/...
@@ -24,6 +24,10 @@ lint: bin/golangci-lint ## Run go vet and golangci-lint
 	go vet ./...
 	golangci-lint run
 	cd bench && go vet ./... && golangci-lint run
+
+tidy: ## Fail if a go.mod is not tidy
+	go mod tidy -diff
+	cd bench && go mod tidy -diff
 
 fmt: bin/golangci-lint ## Format the code
 	golangci-lint fmt
