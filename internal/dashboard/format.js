@@ -3,7 +3,7 @@ export const count = (n) => n.toLocaleString("en");
 export const rate = (n) => n.toLocaleString("en", { maximumSignificantDigits: n < 100 ? 3 : undefined, maximumFractionDigits: 0 }) + "/s";
 
 export function span(seconds) {
-  if (seconds == null) return "unknown";
+  if (seconds == null) return "?";
   const s = Math.round(seconds);
   if (s < 90) return `${s} s`;
   if (s < 5400) return `${Math.round(s / 60)} min`;
