@@ -40,7 +40,7 @@ function tenantsCard(tenants, queue) {
       h("td.number", span(tenant.time_to_drain)),
       h("td", h("div.tools", tenantActions(tenant))),
     );
-  const note = `${count(queue.tenants)} waiting` + (queue.held_tenants ? `, ${count(queue.held_tenants)} held` : "");
+  const note = `${count(queue.tenants)} with jobs waiting` + (queue.held_tenants ? `, ${count(queue.held_tenants)} held` : "");
   // Sorted by name, so that a row does not move from under the pointer.
   const rows = tenants.slice(0, 8).sort((a, b) => a.name.localeCompare(b.name)).map(row);
   return card("tenants", "Busiest tenants", h("span.quiet", note), rows.length ? table(["Tenant", "State", "#Waiting", "#To drain", ""], rows) : h("p.quiet", "No job is waiting."));
